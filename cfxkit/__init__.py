@@ -1,0 +1,77 @@
+"""Explanations for recommenders. These names, and `cfxkit.embedding`, are all that is public."""
+
+from cfxkit.api import check, run
+from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans
+from cfxkit.config.options import Frame, MethodName, option
+from cfxkit.context import Context
+from cfxkit.data.dataset import Dataset
+from cfxkit.data.histories import Histories
+from cfxkit.data.sampling import UnseenSampler
+from cfxkit.data.source import DataSource, Log
+from cfxkit.errors import ComponentError, InputError, suggest
+from cfxkit.evaluation.accuracy import SampledRanking
+from cfxkit.hooks import Components, hookimpl
+from cfxkit.plan import Plan
+from cfxkit.protocols import (
+    BiasMetric,
+    Capability,
+    Cohort,
+    Costs,
+    Generator,
+    HistoryFilter,
+    Influence,
+    Model,
+    Recommender,
+    Selector,
+    per_user,
+)
+from cfxkit.records import Candidate, Outcome, Proposal, Query
+from cfxkit.results import Comparison, Explanation, Measurement, Run
+from cfxkit.run_folder import open_run
+
+__all__ = [
+    "BiasMetric",
+    "Candidate",
+    "Capability",
+    "Cohort",
+    "Comparison",
+    "ComponentError",
+    "Components",
+    "Context",
+    "Costs",
+    "DataSource",
+    "Dataset",
+    "Explanation",
+    "Floats",
+    "Frame",
+    "Generator",
+    "Histories",
+    "HistoryFilter",
+    "Indices",
+    "Influence",
+    "InputError",
+    "Log",
+    "Mask",
+    "Measurement",
+    "MethodName",
+    "Model",
+    "Outcome",
+    "Plan",
+    "Proposal",
+    "Query",
+    "Recommender",
+    "Run",
+    "SampledRanking",
+    "Selector",
+    "UnseenSampler",
+    "by_length",
+    "check",
+    "hookimpl",
+    "open_run",
+    "option",
+    "pad",
+    "per_user",
+    "run",
+    "spans",
+    "suggest",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from cfxkit.cli import main
+
+sys.exit(main())

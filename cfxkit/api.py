@@ -1,0 +1,82 @@
+"""The functions that the commands are thin layers over."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfxkit.config.document import overridden, read_document
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.config.validation import validate
+from cfxkit.plan import Plan, make_plan
+from cfxkit.progress import Progress
+from cfxkit.registry import Registry
+from cfxkit.results import Run
+from cfxkit.runner import execute
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    pipeline: StrPath | Mapping[str, Any],
+    *,
+    interactions: "pd.DataFrame | StrPath | None" = None,
+    items: "pd.DataFrame | StrPath | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: StrPath | None = None,
+    plugins: Sequence[object] = (),
+    progress: bool = False,
+) -> Run:
+    """Run a pipeline, write its folder, and return the results.
+
+    Args:
+        pipeline: a TOML file, or a mapping of the same shape whose paths start at the working folder.
+        interactions: a DataFrame or file to use as `data.interactions`.
+        items: a DataFrame or file to use as `data.items`.
+        overrides: values by dotted key, as `--set` gives them.
+        out: the run's folder. Default: one under `runs/`, named for the pipeline and its content.
+        plugins: modules or objects with hook implementations, besides the installed ones.
+        progress: whether to show progress on standard error.
+
+    Raises:
+        InputError: the pipeline, the data or `out` is at fault.
+    """
+    loaded = _load(pipeline, interactions, items, overrides, plugins)
+    return execute(loaded, None if out is None else Path(out).expanduser(), Progress(progress))
+
+
+def check(
+    pipeline: StrPath | Mapping[str, Any],
+    *,
+    interactions: "pd.DataFrame | StrPath | None" = None,
+    items: "pd.DataFrame | StrPath | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Sequence[object] = (),
+) -> Plan:
+    """Validate a pipeline and read its data, training nothing. The arguments are those of `run`."""
+    return make_plan(_load(pipeline, interactions, items, overrides, plugins), Progress(visible=False))
+
+
+def _load(
+    pipeline: StrPath | Mapping[str, Any],
+    interactions: Any,
+    items: Any,
+    overrides: Mapping[str, Any] | None,
+    plugins: Sequence[object],
+) -> Pipeline:
+    path = None if isinstance(pipeline, Mapping) else Path(pipeline)
+    document = pipeline if isinstance(pipeline, Mapping) else read_document(Path(pipeline))
+    tables = {
+        key: Path(table).expanduser().absolute() if isinstance(table, str | os.PathLike) else table
+        for key, table in (("data.interactions", interactions), ("data.items", items))
+        if table is not None
+    }
+    if interactions is not None:
+        tables["data.use"] = "table"
+    registry = Registry()
+    for plugin in plugins:
+        registry.add(plugin, getattr(plugin, "__name__", type(plugin).__name__))
+    return validate(overridden(document, {**tables, **(overrides or {})}), path, registry)

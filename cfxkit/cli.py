@@ -1,0 +1,82 @@
+"""The `cfxkit` command."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from cfxkit import api, terminal
+from cfxkit.catalogue import describe_components
+from cfxkit.config.document import parse_override
+from cfxkit.errors import InputError
+from cfxkit.registry import Registry
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 on success, 2 for a mistake in the input, 1 otherwise."""
+    options = _parser().parse_args(arguments)
+    try:
+        options.command(options)
+        sys.stdout.flush()
+    except InputError as error:
+        terminal.complain(f"Error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        terminal.complain("Interrupted. The same command goes on from the last finished stage.")
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+        return 1
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    overrides = dict(map(parse_override, options.set))
+    terminal.show_run(api.run(options.file, overrides=overrides, out=options.out, progress=True))
+
+
+def _check(options: argparse.Namespace) -> None:
+    terminal.show_plan(api.check(options.file, overrides=dict(map(parse_override, options.set))))
+
+
+def _plugins(options: argparse.Namespace) -> None:
+    registry = Registry()
+    components = describe_components(registry)
+    if options.json:
+        print(json.dumps(components, indent=1))
+    else:
+        terminal.show_components(components)
+    for failure in registry.failures:
+        terminal.complain(failure)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="cfxkit", description="Explain a recommender's recommendations.")
+    parser.add_argument(
+        "--version", action="version", version=f"cfxkit {importlib.metadata.version('cfxkit')}"
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    pipeline = argparse.ArgumentParser(add_help=False)
+    pipeline.add_argument("file", metavar="FILE", help="the pipeline, a TOML file")
+    pipeline.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override one setting; may be repeated",
+    )
+
+    run = commands.add_parser("run", parents=[pipeline], help="run a pipeline")
+    run.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one under runs/)")
+    run.set_defaults(command=_run)
+    check = commands.add_parser(
+        "check", parents=[pipeline], help="validate a pipeline and its data; train nothing"
+    )
+    check.set_defaults(command=_check)
+    plugins = commands.add_parser("plugins", help="list the installed components and their options")
+    plugins.add_argument("--json", action="store_true", help="print JSON")
+    plugins.set_defaults(command=_plugins)
+    return parser

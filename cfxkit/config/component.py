@@ -1,0 +1,91 @@
+"""A component with its options set."""
+
+import typing
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import attrs
+from attrs import frozen
+
+from cfxkit.config.options import MethodName, alternatives, is_frame, option_fields
+from cfxkit.errors import ComponentError, InputError
+from cfxkit.fingerprints import code_fingerprint, fingerprint
+from cfxkit.registry import Registration
+
+_T = TypeVar("_T")
+
+
+@frozen(eq=False)
+class Component(Generic[_T]):
+    registration: Registration
+    instance: _T
+
+    @property
+    def name(self) -> str:
+        return self.registration.name
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {
+            field.name: getattr(self.instance, field.name)
+            for field, _ in option_fields(self.registration.cls)
+        }
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset(getattr(self.instance, "needs", ()))
+
+    @property
+    def depth(self) -> int:
+        return typing.cast(int, getattr(self.instance, "depth", 1))
+
+    @property
+    def method_references(self) -> dict[str, str]:
+        """By option, the other method that it names."""
+        return {
+            field.name: self.options[field.name]
+            for field, hint in option_fields(self.registration.cls)
+            if MethodName in alternatives(hint) and self.options[field.name] is not None
+        }
+
+    def fingerprint(self) -> str:
+        """Changes with the options, the content of the files they name, and the component's code."""
+        code = code_fingerprint(self.registration.cls.__module__)
+        return fingerprint(self.registration.kind, self.name, plain(self.options, keep_content=True), code)
+
+    def describe(self) -> dict[str, Any]:
+        return {"use": self.name, **plain(self.options)}
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Names this component in any unforeseen error."""
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            who = self.registration
+            raise ComponentError(f"The {who.kind} {who.name!r} of {who.package} failed: {error}") from error
+
+
+def plain(value: Any, keep_content: bool = False) -> Any:
+    """`value` in JSON's types. With `keep_content`, paths and DataFrames stay as they are."""
+    if isinstance(value, Component):
+        return value.describe()
+    if attrs.has(type(value)):
+        value = attrs.asdict(value, recurse=False)
+    if isinstance(value, Mapping):
+        return {key: plain(entry, keep_content) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry, keep_content) for entry in value]
+    if keep_content or isinstance(value, str | int | float | None):
+        return value
+    return (
+        f"DataFrame of {len(value):,} rows"
+        if is_frame(value)
+        else str(value)
+        if isinstance(value, Path)
+        else repr(value)
+    )

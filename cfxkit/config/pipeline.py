@@ -1,0 +1,65 @@
+"""A validated pipeline."""
+
+import graphlib
+from typing import Any, Literal
+
+from attrs import field, frozen, validators
+
+from cfxkit.config.component import Component
+from cfxkit.config.options import option
+from cfxkit.data.source import DataSource
+from cfxkit.protocols import BiasMetric, Cohort, Generator, HistoryFilter, Recommender, Selector
+
+EVERYONE = "all"
+"""The cohort of all users asked about, and the label of a user who is in no other."""
+MODEL_PREFIX = "model:"
+"""Starts the `method` of metric rows that are about recommendation accuracy."""
+
+
+@frozen
+class Users:
+    ids: list[str] | None = option(None, "Explain only these users.", validators.min_len(1))
+    cohorts: tuple[Component[Cohort], ...] = ()
+    per_cohort: int | None = option(None, "Keep only each cohort's most extreme users.", validators.ge(1))
+    max_history: int | None = option(
+        None, "Leave out users with longer training histories.", validators.ge(1)
+    )
+    others: bool = option(False, "Also explain the users who are in no cohort.")
+
+
+@frozen
+class Method:
+    filters: tuple[Component[HistoryFilter], ...]
+    generator: Component[Generator]
+    selector: Component[Selector]
+
+    @property
+    def components(self) -> list[Component[Any]]:
+        return [*self.filters, self.generator, self.selector]
+
+
+@frozen
+class Evaluation:
+    metrics: tuple[Component[BiasMetric], ...] = ()
+    verify: Literal["none"] = option("none", "How explanations are checked.")
+    baseline: str | None = option(None, "The method that paired tests compare with. Default: the first.")
+
+
+@frozen
+class Pipeline:
+    seed: int
+    data: Component[DataSource]
+    recommender: Component[Recommender]
+    users: Users
+    methods: dict[str, Method]
+    evaluate: Evaluation
+    name: str = field(default="run")
+
+
+def running_order(methods: dict[str, Method]) -> list[str]:
+    """Each method after those that its options name. Raises graphlib.CycleError."""
+    uses = {
+        name: [other for component in method.components for other in component.method_references.values()]
+        for name, method in methods.items()
+    }
+    return [name for name in graphlib.TopologicalSorter(uses).static_order() if name in methods]

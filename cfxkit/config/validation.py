@@ -1,0 +1,170 @@
+"""From a document to a `Pipeline`, reporting every problem at once and importing nothing heavy."""
+
+import graphlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+
+from cfxkit.config.component import Component
+from cfxkit.config.options import Problems, build, join_key
+from cfxkit.config.pipeline import MODEL_PREFIX, Evaluation, Method, Pipeline, Users, running_order
+from cfxkit.errors import suggest
+from cfxkit.registry import Registry
+
+_Section = TypeVar("_Section", Users, Evaluation)
+
+_SECTIONS = ["seed", "data", "recommender", "users", "methods", "evaluate"]
+_DEFAULT_SOURCE = "table"
+_DEFAULT_SELECTOR = "smallest"
+_DEFAULT_METRICS = ["pds", "epd", "pjs"]
+
+
+def validate(document: Mapping[str, Any], path: Path | None, registry: Registry) -> Pipeline:
+    """`path` is the document's file, if it has one."""
+    reader = _Reader(registry, (path.parent if path else Path()).resolve())
+    pipeline = reader.pipeline(document, path.stem if path else "run")
+    reader.problems.raise_any(str(path or "The pipeline"))
+    return pipeline
+
+
+class _Reader:
+    """A part that is wrong becomes None, so that reading goes on; `problems` then has the reason."""
+
+    def __init__(self, registry: Registry, folder: Path) -> None:
+        self.registry, self.folder, self.problems = registry, folder, Problems()
+
+    def pipeline(self, document: Mapping[str, Any], name: str) -> Pipeline:
+        self.problems.check_keys(document, _SECTIONS, "")
+        seed = document.get("seed", 0)
+        if type(seed) is not int:
+            self.problems.add("seed", f"expected integer, got {seed!r}.")
+        source = document.get("data")
+        source = {"use": _DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
+        data = self.component("dataset", source, "data")
+        recommender = self.component("recommender", document.get("recommender"), "recommender")
+        users = self.users(self.table(document.get("users", {}), "users"))
+        tables = self.table(document.get("methods", {}), "methods")
+        methods = {method: self.method(method, table, recommender) for method, table in tables.items()}
+        self.check_references(methods)
+        evaluation = self.evaluation(self.table(document.get("evaluate", {}), "evaluate"), list(methods))
+        return Pipeline(seed, data, recommender, users, methods, evaluation, name)
+
+    def table(self, value: Any, key: str) -> Mapping[str, Any]:
+        if isinstance(value, Mapping):
+            return value
+        self.problems.add(key, f"expected a table, got {value!r:.80}.")
+        return {}
+
+    def component(self, kind: str, value: Any, key: str) -> Any:
+        table = {"use": value} if isinstance(value, str) else value
+        if not isinstance(table, Mapping) or not isinstance(table.get("use"), str):
+            names = suggest("", (component.name for component in self.registry.of_kind(kind)))
+            wrong = "missing" if value is None else f"got {value!r:.80}"
+            self.problems.add(
+                key, f'{wrong}; expected the name of a {kind}, or a table with use = "name". {names}'
+            )
+            return None
+        try:
+            registration = self.registry.find(kind, table["use"])
+        except LookupError as error:
+            self.problems.add(key, str(error))
+            return None
+        options = {name: entry for name, entry in table.items() if name != "use"}
+        instance: Any = build(registration.cls, options, key, self.folder, self.problems)
+        return None if instance is None else Component(registration, instance)
+
+    def components(self, kind: str, value: Any, key: str, distinct: bool) -> tuple[Component[Any], ...]:
+        if not isinstance(value, list | tuple):
+            self.problems.add(key, f"expected a list in square brackets, got {value!r:.80}.")
+            return ()
+        found = [self.component(kind, entry, f"{key}[{at}]") for at, entry in enumerate(value)]
+        names = [component.name for component in found if component]
+        if distinct and len(set(names)) < len(names):
+            self.problems.add(key, f"{max(names, key=names.count)!r} is listed twice.")
+        return tuple(filter(None, found))
+
+    def section(self, cls: type[_Section], table: Mapping[str, Any], key: str, **listed: Any) -> _Section:
+        """`listed` are the keys that hold components, already read."""
+        rest = {name: value for name, value in table.items() if name not in listed}
+        return attrs.evolve(build(cls, rest, key, self.folder, self.problems) or cls(), **listed)
+
+    def users(self, table: Mapping[str, Any]) -> Users:
+        cohorts = self.components("cohort", table.get("cohorts", []), "users.cohorts", distinct=True)
+        for name in ("per_cohort", "others"):
+            if table.get(name) and not table.get("cohorts"):
+                self.problems.add(f"users.{name}", "needs users.cohorts.")
+        for name in ("cohorts", "max_history"):
+            if table.get(name) and "ids" in table:
+                self.problems.add(f"users.{name}", "cannot be combined with users.ids.")
+        return self.section(Users, table, "users", cohorts=cohorts)
+
+    def method(self, name: str, value: Any, recommender: Component[Any] | None) -> Method:
+        key = join_key("methods", name)
+        if not name or not name.isprintable() or name.startswith(MODEL_PREFIX):
+            self.problems.add("methods", f"{name!r} cannot be a method's name.")
+        table = self.table(value, key)
+        self.problems.check_keys(table, list(attrs.fields_dict(Method)), key)
+        method = Method(
+            self.components("history-filter", table.get("filters", []), f"{key}.filters", distinct=False),
+            self.component("counterfactual-generator", table.get("generator"), f"{key}.generator"),
+            self.component(
+                "explanation-selector", table.get("selector", _DEFAULT_SELECTOR), f"{key}.selector"
+            ),
+        )
+        for component in filter(None, method.components):
+            self.check_capabilities(key, component.name, component.needs, recommender)
+        return method
+
+    def check_capabilities(
+        self, key: str, who: str, needs: frozenset[str], recommender: Component[Any] | None
+    ) -> None:
+        offers: frozenset[str] = getattr(recommender and recommender.instance, "offers", frozenset())
+        if recommender is None or not (lacking := needs - offers):
+            return
+        recommenders = [
+            other.name
+            for other in self.registry.of_kind("recommender")
+            if needs <= getattr(other.cls, "offers", set())
+        ]
+        generators = [
+            other.name
+            for other in self.registry.of_kind("counterfactual-generator")
+            if set(getattr(other.cls, "needs", ())) <= offers
+        ]
+        self.problems.add(
+            key,
+            f"{who!r} needs {' and '.join(sorted(lacking))}, which the recommender {recommender.name!r} does not "
+            f"offer. Recommenders that do: {', '.join(recommenders) or 'none'}. "
+            f"Generators that fit {recommender.name!r}: {', '.join(generators) or 'none'}.",
+        )
+
+    def check_references(self, methods: dict[str, Method]) -> None:
+        if not methods:
+            self.problems.add(
+                "methods", 'missing. Add one, such as [methods.accent] with generator = "accent".'
+            )
+        for name, method in methods.items():
+            for component in filter(None, method.components):
+                for option, other in component.method_references.items():
+                    if other not in methods:
+                        self.problems.add(
+                            f"methods.{name}",
+                            f"{option} names the unknown method {other!r}. {suggest(other, methods)}",
+                        )
+        try:
+            running_order({name: method for name, method in methods.items() if all(method.components)})
+        except graphlib.CycleError as cycle:
+            self.problems.add("methods", f"these wait for each other: {' -> '.join(cycle.args[1])}.")
+
+    def evaluation(self, table: Mapping[str, Any], methods: list[str]) -> Evaluation:
+        metrics = self.components(
+            "bias-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
+        )
+        baseline = table.get("baseline", methods[0] if methods else None)
+        if isinstance(baseline, str) and baseline not in methods:
+            self.problems.add(
+                "evaluate.baseline", f"unknown method {baseline!r}. {suggest(baseline, methods)}"
+            )
+        return self.section(Evaluation, {**table, "baseline": baseline}, "evaluate", metrics=metrics)

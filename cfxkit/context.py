@@ -1,0 +1,47 @@
+"""The one object through which components reach what they share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import attrs
+import numpy as np
+from attrs import field, frozen
+
+from cfxkit.arrays import Floats, Indices
+from cfxkit.data.dataset import Dataset
+from cfxkit.errors import ComponentError
+from cfxkit.progress import Progress
+from cfxkit.protocols import Capability, Influence, Model
+from cfxkit.records import Outcome
+from cfxkit.seeds import derive_seed
+
+
+@frozen(eq=False)
+class Context:
+    """The model itself stays out of reach: a component gets the capabilities that it declares in `needs`."""
+
+    data: Dataset
+    seed: int = 0
+    """This component's own, derived from the pipeline's."""
+    progress: Progress = field(factory=lambda: Progress(visible=False))
+    outcomes: Mapping[str, Mapping[int, Outcome]] = field(factory=dict)
+    """By method and user, the results of the methods that this component's options name."""
+    _model: Model | None = None
+    _granted: frozenset[Capability] = frozenset()
+
+    def rng(self, *purpose: str | int) -> np.random.Generator:
+        """A random stream of its own for each `purpose`. Give the user, so that batching changes nothing."""
+        return np.random.default_rng(derive_seed(self.seed, *purpose))
+
+    def influence(self, users: Indices, items: Indices) -> Sequence[Floats]:
+        """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""
+        return cast(Influence, self._capable("influence")).influence(users, items)
+
+    def for_component(self, kind: str, name: str, component: Any) -> "Context":
+        needs = frozenset(getattr(component, "needs", ()))
+        return attrs.evolve(self, seed=derive_seed(self.seed, kind, name), granted=needs)
+
+    def _capable(self, capability: Capability) -> Model:
+        if self._model is None or capability not in self._granted:
+            raise ComponentError(f"A component that uses {capability} must list it in its `needs`.")
+        return self._model

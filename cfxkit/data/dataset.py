@@ -1,0 +1,94 @@
+"""The prepared data that every component sees."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import safetensors.numpy
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices
+from cfxkit.data.histories import Histories
+
+_SPLITS = ("train", "validation", "test")
+
+
+@frozen(eq=False, slots=False)
+class Dataset:
+    """Users and items are dense indices from 0; `user_ids` and `item_ids` give the IDs as written."""
+
+    user_ids: Sequence[str]
+    item_ids: Sequence[str]
+    titles: Sequence[str]
+    """By item; empty where unknown."""
+    descriptions: Sequence[str]
+    has_ratings: bool
+    train: Histories
+    validation: Histories
+    test: Histories
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @cached_property
+    def item_counts(self) -> Indices:
+        return np.bincount(self.train.items, minlength=self.n_items)
+
+    @cached_property
+    def popularity(self) -> Floats:
+        """By item, the share of users who have it in the training data."""
+        return self.item_counts / self.n_users
+
+    @cached_property
+    def history_popularity(self) -> Floats:
+        """By user, the mean popularity of the training history."""
+        return self.train.mean(self.popularity)
+
+    @cached_property
+    def train_by_item(self) -> Histories:
+        """The training rows with roles swapped: `of(item)` gives the item's users."""
+        return Histories.group(self.train.items, self.train.users, self.train.ratings, self.n_items)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+    def label(self, item: int) -> str:
+        """What to call an item in a sentence."""
+        title = self.titles[item]
+        return f"“{title}”" if title else f"item {self.item_ids[item]}"
+
+    def sizes(self) -> dict[str, int]:
+        splits = {name: len(getattr(self, name).items) for name in _SPLITS}
+        return {"users": self.n_users, "items": self.n_items, **splits}
+
+    def to_bytes(self) -> bytes:
+        """The data as a safetensors file."""
+        fields = attrs.asdict(self, recurse=False)
+        tensors = {
+            f"{split}.{name}": array
+            for split in _SPLITS
+            for name, array in attrs.asdict(fields.pop(split)).items()
+        }
+        # Text goes in a tensor because safetensors limits its metadata to 100 MB.
+        tensors["text"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+        return safetensors.numpy.save(tensors)
+
+    @classmethod
+    def load(cls, path: Path) -> "Dataset":
+        tensors = safetensors.numpy.load_file(path)
+        splits: dict[str, Any] = {
+            split: Histories(*(tensors[f"{split}.{name}"] for name in attrs.fields_dict(Histories)))
+            for split in _SPLITS
+        }
+        return cls(**json.loads(tensors["text"].tobytes()), **splits)

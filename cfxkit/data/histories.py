@@ -1,0 +1,68 @@
+"""Interactions grouped by user."""
+
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices, Mask
+
+
+@frozen(eq=False, slots=False)
+class Histories:
+    """Each user's items, oldest first, as compressed rows: user u owns rows offsets[u]:offsets[u + 1]."""
+
+    offsets: Indices
+    items: Indices
+    ratings: Floats
+    """One for each row; all 1 where the log has no ratings."""
+
+    @classmethod
+    def group(cls, users: Indices, items: Indices, ratings: Floats, n_users: int) -> "Histories":
+        """Group rows by user, keeping each user's rows in the order given."""
+        order = np.argsort(users, kind="stable")
+        offsets = np.concatenate([[0], np.bincount(users, minlength=n_users).cumsum()])
+        return cls(offsets, items[order], ratings[order])
+
+    @property
+    def n_users(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def users(self) -> Indices:
+        """The user of each row."""
+        return np.repeat(np.arange(self.n_users), self.lengths)
+
+    @property
+    def age(self) -> Indices:
+        """For each row, how many of the same user's rows are newer."""
+        return self.offsets[1:][self.users] - 1 - np.arange(len(self.items))
+
+    def of(self, user: int) -> Indices:
+        return self.items[self.offsets[user] : self.offsets[user + 1]]
+
+    def where(self, keep: Mask) -> "Histories":
+        """Only the rows marked in `keep`."""
+        offsets = np.concatenate([[0], keep.cumsum()])[self.offsets]
+        return Histories(offsets, self.items[keep], self.ratings[keep])
+
+    def rows(self, users: Indices) -> tuple[Indices, Indices]:
+        """The rows of `users` in turn, and for each the position of its user in `users`."""
+        lengths = self.lengths[users]
+        owners = np.repeat(np.arange(len(users)), lengths)
+        return np.arange(len(owners)) + (self.offsets[users] - lengths.cumsum() + lengths)[owners], owners
+
+    def padded_rows(self, users: Indices) -> tuple[Indices, Mask]:
+        """Rows as [users, longest history], and which of them are real rather than padding."""
+        lengths = self.lengths[users][:, None]
+        steps = np.arange(lengths.max())
+        real = steps < lengths
+        return np.where(real, self.offsets[users][:, None] + steps, 0), real
+
+    def mean(self, item_values: Floats) -> Floats:
+        """Each user's mean of a value given per item."""
+        return np.bincount(self.users, item_values[self.items], self.n_users) / np.maximum(self.lengths, 1)

@@ -1,0 +1,41 @@
+"""Uniform draws from the items that a user does not have."""
+
+import numpy as np
+
+from cfxkit.arrays import Indices
+
+_FILTER_CELLS_PER_PAIR = 24
+
+
+class UnseenSampler:
+    """Draws in time and memory proportional to the log, however many users and items there are."""
+
+    def __init__(self, users: Indices, items: Indices, n_users: int, n_items: int) -> None:
+        """`users` and `items` list the distinct pairs that must never be drawn."""
+        self._n_items = n_items
+        self._seen = np.sort(users * n_items + items)
+        lengths = np.bincount(users, minlength=n_users)
+        self._starts = lengths.cumsum() - lengths
+        self.unseen_counts = n_items - lengths
+        # Less its rank in the history, a seen item's index is the number of unseen items below it.
+        self._unseen_below = self._seen - np.arange(len(users)) + np.repeat(self._starts, lengths)
+        # A one-hash filter clears most draws without a binary search.
+        cells = min(n_users * n_items, _FILTER_CELLS_PER_PAIR * len(users) + 1)
+        self._maybe_seen = np.zeros(cells, bool)
+        self._maybe_seen[self._seen % cells] = True
+
+    def draw(self, users: Indices, count: int, rng: np.random.Generator) -> Indices:
+        """[users, count] items, with replacement. Every user must have an unseen item."""
+        items = rng.integers(self._n_items, size=(len(users), count))
+        pairs = (items + (users * self._n_items)[:, None]).ravel()
+        hits = np.flatnonzero(self._maybe_seen[pairs % len(self._maybe_seen)])
+        found = self._seen.take(np.searchsorted(self._seen, pairs[hits]), mode="clip")
+        hits = hits[found == pairs[hits]]
+        items.flat[hits] = self._nth_unseen(users[hits // count], rng)
+        return items
+
+    def _nth_unseen(self, users: Indices, rng: np.random.Generator) -> Indices:
+        nth = rng.integers(self.unseen_counts[users])
+        skipped = np.searchsorted(self._unseen_below, users * self._n_items + nth, side="right")
+        items: Indices = nth + skipped - self._starts[users]
+        return items

@@ -1,0 +1,91 @@
+"""Closed-form influence: `score now - score without one interaction`, for a batch of users.
+
+Shapes: B users, k target items each, L the longest history, D the vectors' width, I all items.
+"""
+
+import torch
+from torch import Tensor
+
+from cfxkit.arrays import Indices, by_length
+from cfxkit.data.dataset import Dataset
+from cfxkit.embedding.scorer import CrossEntropy, Scorer, SquaredError
+
+_DAMPING = 1e-6
+ROWS_PER_JOB = 8192
+
+
+def squared_error_influence(
+    scorer: Scorer, loss: SquaredError, data: Dataset, users: Indices, targets: Indices, item_grams: Tensor
+) -> Tensor:
+    """ACCENT's estimate [B, k, L]. `item_grams` [B, k, D, D] is G'G over each target's training rows.
+
+    Only the user's and the target's vectors are free. With n their training rows together, each has
+    H = 2 G'G / n + decay I and v = H^-1 grad score, and row t with residual r has influence
+    -(2 r G[t] . v_user + decay (theta_user . v_user + theta_item . v_item)) / n.
+    """
+    rows, real = data.train.padded_rows(users)
+    user_vectors, item_vectors = scorer.user_vectors[users].double(), scorer.item_vectors[targets].double()
+    scores, jacobian = scorer.user_jacobian(user_vectors, torch.from_numpy(data.train.items[rows]))
+    jacobian *= torch.from_numpy(real)[:, None]
+    residuals = scores - torch.from_numpy(data.train.ratings[rows])
+    n = torch.from_numpy(data.train.lengths[users][:, None] + data.item_counts[targets]).double()
+
+    def solve(gram: Tensor, gradient: Tensor) -> Tensor:
+        return solve_damped(gram * (2 / n)[..., None, None], loss.decay, gradient[..., None])[..., 0]
+
+    by_user = scorer.user_jacobian(user_vectors, torch.from_numpy(targets))[1].mT
+    pair_users = torch.from_numpy(users.repeat(targets.shape[1]))[:, None]
+    by_item = scorer.item_jacobian(item_vectors.flatten(0, 1), pair_users).view_as(item_vectors)
+    v_user, v_item = solve((jacobian @ jacobian.mT)[:, None], by_user), solve(item_grams, by_item)
+    shrinkage = loss.decay * ((user_vectors[:, None] * v_user).sum(-1) + (item_vectors * v_item).sum(-1))
+    return -(2 * residuals[:, None] * (v_user @ jacobian) + shrinkage[..., None]) / n[..., None]
+
+
+def item_grams(scorer: Scorer, data: Dataset, items: Indices) -> Tensor:
+    """G'G [items, D, D], with G the derivatives of an item's training rows by its vector."""
+    width = scorer.item_vectors.shape[1]
+    grams = torch.zeros(len(items), width, width, dtype=torch.float64)
+    for group in by_length(data.item_counts[items], ROWS_PER_JOB):
+        rows, real = data.train_by_item.padded_rows(items[group])
+        raters = torch.from_numpy(data.train_by_item.items[rows])
+        jacobian = scorer.item_jacobian(scorer.item_vectors[items[group]].double(), raters)
+        jacobian *= torch.from_numpy(real)[:, None]
+        grams[group] = jacobian @ jacobian.mT
+    return grams
+
+
+def cross_entropy_influence(
+    scorer: Scorer, loss: CrossEntropy, data: Dataset, users: Indices, targets: Indices
+) -> Tensor:
+    """The estimate [B, k, L] on logits, counting the expected negatives. Only the user's vector is free.
+
+    With p = sigmoid(score), m negatives per positive, q unseen items and N rows in an epoch, a positive
+    weighs w = 1 and an unseen item w = m |history| / q. Then H = sum of w p (1 - p) G G' + N decay I,
+    g[t] = (p[t] - 1) G[t] + (m / q) sum over unseen of p G, and the influence on i is -G[i] . H^-1 g[t].
+    """
+    rows, real = data.train.padded_rows(users)
+    history = torch.from_numpy(data.train.items[rows])
+    seen = torch.zeros(len(users), data.n_items).scatter_add_(1, history, torch.from_numpy(real).float())
+    length = seen.sum(1, keepdim=True)
+    share = (1 - seen) * loss.negatives / (data.n_items - length).clamp(min=1)
+
+    scores, jacobian = scorer.user_jacobian(scorer.user_vectors[users])
+    p = scores.sigmoid()
+    curvature = (jacobian * ((seen + share * length) * p * (1 - p))[:, None]) @ jacobian.mT
+    from_negatives = jacobian @ (share * p)[..., None]
+    gradients = (p.gather(1, history) - 1)[:, None] * columns(jacobian, history) + from_negatives
+    epoch_rows = len(data.train.items) * (1 + loss.negatives)
+    by_target = columns(jacobian, torch.from_numpy(targets)).double()
+    return -solve_damped(curvature.double(), epoch_rows * loss.decay, by_target).mT @ gradients.double()
+
+
+def columns(jacobian: Tensor, items: Tensor) -> Tensor:
+    """[B, D, n] out of [B, D, I]."""
+    return jacobian.gather(2, items[:, None].expand(-1, jacobian.shape[1], -1))
+
+
+def solve_damped(curvature: Tensor, decay: float, right: Tensor) -> Tensor:
+    """(curvature + decay I)^-1 right. Overwrites `curvature`."""
+    curvature.diagonal(dim1=-2, dim2=-1).add_(decay + _DAMPING)
+    solution: Tensor = torch.linalg.solve(curvature, right)
+    return solution

@@ -1,0 +1,45 @@
+"""What an embedding model must supply, and the losses it may have been trained on."""
+
+from typing import Protocol
+
+from attrs import frozen
+from torch import Tensor
+
+
+class Scorer(Protocol):
+    """A score as a function of a user's and an item's vector. B is a batch, D the vectors' width."""
+
+    @property
+    def user_vectors(self) -> Tensor:
+        """[users, D]"""
+
+    @property
+    def item_vectors(self) -> Tensor:
+        """[items, D]"""
+
+    def scores(self, vectors: Tensor, items: Tensor | None = None) -> Tensor:
+        """[B, n] scores of user vectors [B, D] for `items` [B, n], or for every item."""
+
+    def user_jacobian(self, vectors: Tensor, items: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Those scores, and their derivatives [B, D, n] by the user's vector."""
+
+    def item_jacobian(self, vectors: Tensor, users: Tensor) -> Tensor:
+        """[B, D, n] derivatives of the scores of item vectors [B, D] for `users` [B, n]."""
+
+
+@frozen
+class SquaredError:
+    """Mean squared error against the ratings, plus `decay / 2` times the squared weights."""
+
+    decay: float
+
+
+@frozen
+class CrossEntropy:
+    """Mean cross-entropy of logits, with `negatives` unseen items drawn per interaction, plus decay."""
+
+    decay: float
+    negatives: int
+
+
+Objective = SquaredError | CrossEntropy

@@ -1,0 +1,69 @@
+"""Bootstrap intervals and paired tests, for any statistic that is a function of means over users."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfxkit.arrays import Floats, spans
+
+Summary = Callable[[Floats], Floats]
+"""From means [..., m] to values [...]."""
+
+RESAMPLES = 1000
+_CELLS_AT_ONCE = 1 << 18
+
+
+def only_mean(means: Floats) -> Floats:
+    return means[..., 0]
+
+
+class Resampler:
+    """Samples of one size share their draws, which are most of the cost."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._counts = functools.lru_cache(maxsize=3)(self._draw_counts)
+
+    def interval(self, values: Floats, summary: Summary = only_mean) -> tuple[float, float, float]:
+        """The statistic of `values` [users, m], and the ends of its 95% percentile interval."""
+        resampled = summary(_weighted_means(self._counts(len(values)), values))
+        low, high = np.quantile(resampled, [0.025, 0.975])
+        return float(summary(values.mean(0))), float(low), float(high)
+
+    def difference(self, first: Floats, second: Floats, summary: Summary) -> tuple[float, float, float]:
+        """As `interval`, for the first statistic minus the second, with the same users drawn for both."""
+        m = first.shape[1]
+        return self.interval(
+            np.hstack([first, second]), lambda means: summary(means[..., :m]) - summary(means[..., m:])
+        )
+
+    def permutation_p(self, first: Floats, second: Floats, summary: Summary) -> float:
+        """Two-sided: how often swapping the methods, user by user, gives as large a difference."""
+        packed = np.random.default_rng(self._seed).integers(
+            256, size=(RESAMPLES, len(first) // 8 + 1), dtype=np.uint8
+        )
+        moved = _weighted_means(np.unpackbits(packed, axis=1, count=len(first)), second - first)
+        swapped = summary(first.mean(0) + moved) - summary(second.mean(0) - moved)
+        observed = abs(summary(first.mean(0)) - summary(second.mean(0)))
+        return float((1 + (np.abs(swapped) >= observed * (1 - 1e-9)).sum()) / (1 + RESAMPLES))
+
+    def _draw_counts(self, users: int) -> NDArray[np.uint8]:
+        rng, counts = np.random.default_rng(self._seed), np.empty((RESAMPLES, users), np.uint8)
+        for row in counts:
+            row[:] = np.bincount(rng.integers(users, size=users), minlength=users)
+        return counts
+
+
+def mcnemar_p(first: Floats, second: Floats) -> float:
+    """The exact two-sided test for paired yes-or-no results."""
+    from scipy.special import bdtr
+
+    gains, losses = int((first > second).sum()), int((first < second).sum())
+    return min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5)))
+
+
+def _weighted_means(weights: NDArray[np.uint8], values: Floats) -> Floats:
+    blocks = spans(len(weights), max(16, _CELLS_AT_ONCE // len(values)))
+    return np.concatenate([weights[span].astype(float) @ values / len(values) for span in blocks])

@@ -1,0 +1,43 @@
+"""Hashes of content: of files, tables, code and settings. They are the cache's keys."""
+
+import functools
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from cfxkit.config.options import is_frame
+from cfxkit.errors import InputError
+
+
+def fingerprint(*parts: Any) -> str:
+    """A hash of JSON-like values, in which files and DataFrames count by what they hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=content_hash).encode()).hexdigest()
+
+
+def content_hash(value: Any) -> str:
+    if is_frame(value):
+        from pandas.util import hash_pandas_object
+
+        try:
+            rows = hash_pandas_object(value)
+        except TypeError:  # cells that hold lists
+            rows = hash_pandas_object(value.astype(str))
+        layout = repr((list(value.columns), value.index.names, list(value.dtypes)))
+        return hashlib.sha256(layout.encode() + rows.to_numpy().tobytes()).hexdigest()
+    if isinstance(value, Path):
+        try:
+            with value.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"Cannot read {value}: {error.strerror}.") from None
+    return repr(sorted(value) if isinstance(value, set | frozenset) else value)
+
+
+@functools.cache
+def code_fingerprint(module: str) -> str:
+    """A hash of the source of the top-level package that holds `module`."""
+    top = sys.modules[module.partition(".")[0]]
+    files = [file for folder in getattr(top, "__path__", []) for file in sorted(Path(folder).rglob("*.py"))]
+    return fingerprint(files or Path(sys.modules[module].__file__ or ""))

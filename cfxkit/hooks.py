@@ -1,0 +1,56 @@
+# mypy: disable-error-code="empty-body"
+"""The hooks. Each returns components by name: attrs classes whose fields are their options."""
+
+from collections.abc import Mapping
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("cfxkit")
+hookimpl = pluggy.HookimplMarker("cfxkit")
+
+Components = Mapping[str, type]
+
+KINDS = {
+    "dataset": "cfxkit_datasets",
+    "recommender": "cfxkit_recommenders",
+    "cohort": "cfxkit_cohorts",
+    "history-filter": "cfxkit_history_filters",
+    "counterfactual-generator": "cfxkit_counterfactual_generators",
+    "explanation-selector": "cfxkit_explanation_selectors",
+    "bias-metric": "cfxkit_bias_metrics",
+}
+
+
+@hookspec
+def cfxkit_datasets() -> Components:
+    """Subclasses of `DataSource`, for `[data] use`."""
+
+
+@hookspec
+def cfxkit_recommenders() -> Components:
+    """`Recommender` classes, for `[recommender] use`."""
+
+
+@hookspec
+def cfxkit_cohorts() -> Components:
+    """`Cohort` classes, for `[users] cohorts`."""
+
+
+@hookspec
+def cfxkit_history_filters() -> Components:
+    """`HistoryFilter` classes, for a method's `filters`."""
+
+
+@hookspec
+def cfxkit_counterfactual_generators() -> Components:
+    """`Generator` classes, for a method's `generator`."""
+
+
+@hookspec
+def cfxkit_explanation_selectors() -> Components:
+    """`Selector` classes, for a method's `selector`."""
+
+
+@hookspec
+def cfxkit_bias_metrics() -> Components:
+    """`BiasMetric` classes, for `[evaluate] metrics`."""

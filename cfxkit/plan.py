@@ -1,0 +1,41 @@
+"""What a run would do, worked out without training."""
+
+from collections import Counter
+
+from attrs import frozen
+
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.context import Context
+from cfxkit.progress import Progress
+from cfxkit.runner import load_data, plan_costs
+from cfxkit.stages import Stages
+from cfxkit.users import choose_users
+
+_START_UP_SECONDS = 4
+_OUTPUT_SECONDS_PER_EXPLANATION = 1.5e-4
+
+
+@frozen
+class Plan:
+    data: dict[str, int]
+    """The numbers of `users` and `items`, and of interactions in `train`, `validation` and `test`."""
+    cohorts: dict[str, int]
+    """How many users would be explained, by cohort."""
+    methods: list[str]
+    seconds: float | None
+    """A rough time on two cores with an empty cache; None where the recommender gives no estimate."""
+    llm_calls: int = 0
+
+
+def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
+    data = load_data(pipeline, Stages(progress))
+    cohorts = choose_users(pipeline.users, Context(data, pipeline.seed, progress))
+    seconds = None
+    if costs := plan_costs(pipeline, data):
+        influences = sum(
+            "influence" in part.needs for method in pipeline.methods.values() for part in method.components
+        )
+        per_user = costs.score_user + influences * costs.influence_user
+        per_user += len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
+        seconds = _START_UP_SECONDS + costs.fit + len(cohorts) * per_user
+    return Plan(data.sizes(), dict(Counter(cohorts.values())), list(pipeline.methods), seconds)

@@ -1,0 +1,99 @@
+"""What each kind of component must do. Components take batches, and answer once per user, in order."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
+
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices, Mask
+from cfxkit.data.dataset import Dataset
+from cfxkit.records import Candidate, Outcome, Proposal, Query
+
+if TYPE_CHECKING:
+    from cfxkit.context import Context
+
+Capability = Literal["what-if", "influence", "refit", "retrain"]
+
+_Answer = TypeVar("_Answer")
+
+
+class Model(Protocol):
+    """A trained recommender. It may add `score_items(users, items)`, for speed, and its capabilities."""
+
+    def score(self, users: Indices) -> Floats:
+        """[users, all items]; higher is better."""
+
+    def save(self, folder: Path) -> None:
+        """Write files, never pickles, from which `Recommender.load` restores this model."""
+
+
+class Influence(Protocol):
+    def influence(self, users: Indices, items: Indices) -> Sequence[Floats]:
+        """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""
+
+
+@frozen
+class Costs:
+    """Rough seconds on two cores, for `cfxkit check`."""
+
+    fit: float
+    score_user: float
+    influence_user: float = 0
+
+
+class Recommender(Protocol):
+    """It may add `plan(data) -> Costs`, which also raises `InputError` for data that it cannot use."""
+
+    offers: ClassVar[frozenset[Capability]]
+
+    def fit(self, context: "Context") -> Model: ...
+
+    def load(self, folder: Path, data: Dataset) -> Model: ...
+
+
+class Cohort(Protocol):
+    def members(self, context: "Context") -> Indices:
+        """The cohort's users, most typical of it first."""
+
+
+class HistoryFilter(Protocol):
+    def keep(self, queries: Sequence[Query], context: "Context") -> Sequence[Mask]:
+        """By user, which items of `history` stay removable."""
+
+
+class Generator(Protocol):
+    """It may add `needs`, the capabilities that it uses, and `depth`, the length of ranking it wants."""
+
+    def generate(self, queries: Sequence[Query], context: "Context") -> Sequence[Proposal]: ...
+
+
+class Selector(Protocol):
+    """It may add `needs` and `depth` too. It is asked only about users who have a candidate."""
+
+    def select(
+        self, queries: Sequence[Query], proposals: Sequence[Proposal], context: "Context"
+    ) -> Sequence[Candidate | None]: ...
+
+
+class BiasMetric(Protocol):
+    """A mean over users who have an explanation, or a function of several such means.
+
+    For the latter, add `summarise(means)`, from [..., m] to [...]. `caveat(means)` may return a sentence
+    that says why the value must not be used to rank methods.
+    """
+
+    def per_user(self, outcomes: Sequence[Outcome], context: "Context") -> Floats:
+        """[users], or [users, m] with `summarise`."""
+
+
+def per_user(method: Callable[..., _Answer]) -> Callable[..., list[_Answer]]:
+    """Turn a method written for one user, such as `generate(self, query, context)`, into the batch form."""
+
+    @functools.wraps(method)
+    def batched(self: Any, *arguments: Any) -> list[_Answer]:
+        *batches, context = arguments
+        return [method(self, *one, context) for one in zip(*batches, strict=True)]
+
+    return batched

@@ -1,0 +1,67 @@
+"""What components pass each other. Users and items are dense indices here."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices, Mask
+
+Status = Literal["found", "none_found", "budget_exhausted", "error"]
+Evidence = Literal["none", "estimated", "refit", "retrained", "exact"]
+
+
+@frozen(eq=False)
+class Query:
+    """One user to explain."""
+
+    user: int
+    history: Indices
+    """The whole training history, oldest first."""
+    removable: Mask
+    """Which items of `history` the filters left for an explanation to use."""
+    ranking: Indices
+    """The best unseen items, best first: as many as the generator's `depth` where there are, at least one."""
+    scores: Floats
+
+    @property
+    def recommended(self) -> int:
+        return int(self.ranking[0])
+
+
+@frozen
+class Candidate:
+    """The claim that, without `removed`, `replacement` would beat the recommendation."""
+
+    removed: tuple[int, ...]
+    replacement: int | None = None
+    """None where the set claims no change."""
+    evidence: Evidence = "estimated"
+    holds: bool | None = None
+    """Whether the claim passed the check that `evidence` names; None if it was not checked."""
+    comes_first: bool = False
+    """Whether that check also put `replacement` first among all unseen items."""
+
+
+@frozen
+class Proposal:
+    """A generator's answer for one user."""
+
+    candidates: tuple[Candidate, ...] = ()
+    """Most favoured first; empty where none was found."""
+    exhausted: bool = False
+    """Whether the search stopped because its budget ran out."""
+    error: str | None = None
+    """Why this user could not be worked on."""
+
+
+@frozen
+class Outcome:
+    """A method's result for one user."""
+
+    user: int
+    status: Status
+    recommended: int | None = None
+    """None where the user has seen every item."""
+    chosen: Candidate | None = None
+    filtered: tuple[int, ...] = ()
+    error: str | None = None

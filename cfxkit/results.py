@@ -1,0 +1,118 @@
+"""What a run gives its user. Users and items carry the IDs of the user's own files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import attrs
+from attrs import frozen
+
+from cfxkit.data.dataset import Dataset
+from cfxkit.records import Evidence, Outcome, Status
+from cfxkit.wording import explain_in_words
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@frozen
+class Explanation:
+    method: str
+    user: str
+    cohort: str
+    status: Status
+    text: str
+    recommended: str | None
+    replacement: str | None
+    removed: list[str]
+    filtered: list[str]
+    evidence: Evidence
+    holds: bool | None
+
+    @classmethod
+    def of(cls, outcome: Outcome, method: str, cohort: str, data: Dataset) -> "Explanation":
+        def item_id(item: int | None) -> str | None:
+            return None if item is None else data.item_ids[item]
+
+        chosen = outcome.chosen
+        return cls(
+            method=method,
+            user=data.user_ids[outcome.user],
+            cohort=cohort,
+            status=outcome.status,
+            text=explain_in_words(outcome, data),
+            recommended=item_id(outcome.recommended),
+            replacement=item_id(chosen.replacement if chosen else None),
+            removed=[data.item_ids[item] for item in (chosen.removed if chosen else ())],
+            filtered=[data.item_ids[item] for item in outcome.filtered],
+            evidence=chosen.evidence if chosen else "none",
+            holds=chosen.holds if chosen else None,
+        )
+
+
+@frozen
+class Measurement:
+    """A metric over `n` users, with a 95% bootstrap interval. The numbers are None where no user counts."""
+
+    method: str
+    cohort: str
+    metric: str
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+
+@frozen
+class Comparison:
+    """A method minus the baseline, over the `n` users who count for both."""
+
+    method: str
+    baseline: str
+    cohort: str
+    metric: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    p: float | None
+    n: int
+    test: Literal["mcnemar", "permutation"]
+
+
+@frozen
+class Caveat:
+    """Why one measurement must not be used to rank methods."""
+
+    method: str
+    cohort: str
+    metric: str
+    text: str
+
+
+@frozen(repr=False)
+class Run:
+    folder: Path
+    explanations: Sequence[Explanation]
+    metrics: Sequence[Measurement]
+    comparisons: Sequence[Comparison]
+    manifest: dict[str, Any]
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return [Caveat(**caveat) for caveat in self.manifest["caveats"]]
+
+    def metric(self, method: str, metric: str, cohort: str = "all") -> Measurement:
+        for row in self.metrics:
+            if (row.method, row.metric, row.cohort) == (method, metric, cohort):
+                return row
+        raise KeyError(f"The run has no {metric!r} for the method {method!r} in the cohort {cohort!r}.")
+
+    def frame(
+        self, table: Literal["explanations", "metrics", "comparisons"] = "explanations"
+    ) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame([attrs.asdict(row) for row in getattr(self, table)])
+
+    def __repr__(self) -> str:
+        return f"<Run with {len(self.explanations):,} explanations in {self.folder}>"

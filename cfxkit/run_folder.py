@@ -1,0 +1,112 @@
+"""A run on disk. Files appear whole or not at all, and only in a folder that belongs to the same run."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cfxkit.errors import InputError
+from cfxkit.results import Comparison, Explanation, Measurement, Run
+
+FORMAT = 1
+DATA, REPORT = "data.safetensors", "report.html"
+_EXPLANATIONS, _METRICS, _COMPARISONS = "explanations.jsonl", "metrics.json", "comparisons.json"
+_MANIFEST = "manifest.json"
+_OWNER = ".cfxkit-run-"
+"""Starts the name of an empty file; the rest is the key of the run that owns the folder."""
+_DRAFT = ".draft-"
+
+
+class RunFolder:
+    def __init__(self, path: Path, key: str) -> None:
+        self.path, self._marker = path, path / f"{_OWNER}{key}"
+        self._refuse_if_taken()
+
+    def finished(self) -> Run | None:
+        """The run, if it is all there and no user failed."""
+        with suppress(InputError):
+            run = open_run(self.path)
+            whole = all((self.path / name).exists() for name in run.manifest["files"])
+            if whole and all(explanation.status != "error" for explanation in run.explanations):
+                return run
+        return None
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A folder to write into, whose files then move into place, the manifest last."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._refuse_if_taken()
+        self._marker.touch()
+        if len(list(self.path.glob(f"{_OWNER}*"))) > 1:  # another run claimed it in the same instant
+            self._marker.unlink()
+            self._refuse_if_taken()
+        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=self.path) as draft:
+            yield Path(draft)
+            for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == _MANIFEST):
+                if file.is_dir():
+                    shutil.rmtree(self.path / file.name, ignore_errors=True)
+                file.replace(self.path / file.name)
+
+    def _refuse_if_taken(self) -> None:
+        existing = next(
+            folder for folder in (self.path, *self.path.absolute().parents) if os.path.lexists(folder)
+        )
+        if not existing.is_dir():
+            raise InputError(f"{existing} is not a folder. Choose another place with --out.")
+        if not os.access(existing, os.W_OK | os.X_OK) and not self._marker.exists():
+            raise InputError(f"Cannot write in {existing}. Choose another place with --out.")
+        if existing != self.path or self._marker.exists() or not any(self.path.iterdir()):
+            return
+        held = (
+            "a different run: its pipeline, data or code differ"
+            if any(self.path.glob(f"{_OWNER}*"))
+            else "files that cfxkit did not write"
+        )
+        raise InputError(f"{self.path} holds {held}. Nothing was changed. Choose another folder with --out.")
+
+
+def write_tables(run: Run, folder: Path) -> None:
+    """Write the run's tables, and its manifest with a list of what `folder` then holds."""
+    (folder / _EXPLANATIONS).write_bytes(
+        _one_line_each(msgspec.json.Encoder().encode_lines(run.explanations))
+    )
+    _write_json(folder / _METRICS, run.metrics)
+    _write_json(folder / _COMPARISONS, run.comparisons)
+    run.manifest["files"] = sorted(file.name for file in folder.iterdir())
+    _write_json(folder / _MANIFEST, run.manifest)
+
+
+def open_run(folder: str | os.PathLike[str]) -> Run:
+    """Read a finished run's folder."""
+    path = Path(folder)
+    try:
+        manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=dict[str, Any])
+        if manifest.get("format") != FORMAT:
+            raise InputError(
+                f"{path} has format {manifest.get('format')}; this cfxkit reads format {FORMAT}."
+            )
+        return Run(
+            path,
+            msgspec.json.Decoder(Explanation).decode_lines((path / _EXPLANATIONS).read_bytes()),
+            msgspec.json.decode((path / _METRICS).read_bytes(), type=list[Measurement]),
+            msgspec.json.decode((path / _COMPARISONS).read_bytes(), type=list[Comparison]),
+            manifest,
+        )
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} does not hold a finished run: {error}") from None
+
+
+def _write_json(path: Path, value: Any) -> None:
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+
+
+def _one_line_each(lines: bytes) -> bytes:
+    """Escape the characters that JSON allows raw but at which `str.splitlines` breaks."""
+    for character in "\x85\u2028\u2029":
+        lines = lines.replace(character.encode(), b"\\u%04x" % ord(character))
+    return lines

@@ -1,0 +1,103 @@
+"""What the commands print. Text from data and plugins is never read as markup or control codes."""
+
+import itertools
+import json
+import re
+import sys
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from cfxkit.config.pipeline import EVERYONE
+from cfxkit.plan import Plan
+from cfxkit.report import summary
+from cfxkit.results import Run
+from cfxkit.run_folder import REPORT
+
+_SAMPLE_USERS = 3
+_CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def complain(message: str) -> None:
+    Console(stderr=True).print(_text(message, "red"), soft_wrap=True)
+
+
+def show_run(run: Run) -> None:
+    console = _console()
+    if accuracy := summary.accuracy_grid(run):
+        console.print(_table(accuracy, "Accuracy against 100 sampled negatives"))
+    if warning := summary.accuracy_warning(run):
+        console.print(_text(warning + "\n", "yellow"))
+    for grid in summary.cohort_grids(run):
+        console.print(_table(grid, f"{grid.cohort.capitalize()} users ({grid.users:,})"))
+    for note in summary.footnotes(run):
+        console.print(_text(note, "dim"))
+    for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
+        console.print(_text(f"\nUser {user}, by {explanations[0].method}", "bold"))
+        console.print(Padding(_text(explanations[0].text), (0, 0, 0, 2), expand=False))
+    console.print(_text(f"\nReport: {run.folder / REPORT}"), soft_wrap=True)
+
+
+def show_plan(plan: Plan) -> None:
+    sizes = "{users:,} users, {items:,} items; {train:,} training, {validation:,} validation and {test:,} test interactions"
+    cohorts = ", ".join(f"{count:,} {name}" for name, count in plan.cohorts.items() if name != EVERYONE)
+    lines = [
+        "The pipeline is valid.",
+        f"Data: {sizes.format(**plan.data)}",
+        f"Users to explain: {sum(plan.cohorts.values()):,}" + (f" ({cohorts})" if cohorts else ""),
+        f"Methods: {', '.join(plan.methods)}",
+        f"Time: {_duration(plan.seconds)}",
+        f"LLM calls: {plan.llm_calls:,}",
+    ]
+    _console().print(_text("\n".join(lines)), soft_wrap=True)
+
+
+def show_components(components: list[dict[str, Any]]) -> None:
+    lines = []
+    for kind, group in itertools.groupby(components, lambda component: component["kind"]):
+        lines.append(_text(kind, "bold underline"))
+        for component in group:
+            lines.append(
+                _text(f"  {component['name']}", "bold")
+                + _text(f" ({component['package']}) {component['summary']}")
+            )
+            for name, option in component["options"].items():
+                default = "" if option["default"] is None else f" = {json.dumps(option['default'])}"
+                required = ", required" if option["required"] else ""
+                lines.append(
+                    _text(f"      {name}{default} ({option['type']}{required}) {option['doc']}", "dim")
+                )
+    _console().print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _console() -> Console:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # a title must not crash a console that lacks its letters
+    return Console()
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(_CONTROL_CODES.sub(" ", words), style)
+
+
+def _table(grid: summary.Grid, title: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, caption_justify="left")
+    table.add_column(_text(title), overflow="fold")
+    for method in grid.methods:
+        table.add_column(_text(method), justify="right", overflow="fold")
+    for metric, cells in grid.rows.items():
+        table.add_row(
+            _text(metric), *(_text(cell.value + (cell.mark or "\N{NO-BREAK SPACE}")) for cell in cells)
+        )
+    return table
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown, as the recommender gives no estimate"
+    amount = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return f"roughly {amount} on two cores with an empty cache"

@@ -1,0 +1,102 @@
+"""Reads the wanted columns of a delimited file, as text."""
+
+import collections
+import csv
+import io
+import re
+from pathlib import Path
+
+import pandas as pd
+from bs4.dammit import UnicodeDammit
+
+from cfxkit import InputError
+from cfxkit_datasets.columns import ColumnMap, Schema, locate
+from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
+
+_MOST_BYTES = 2 << 30
+_MOST_COLUMNS = 10_000
+
+
+def read_delimited(
+    path: Path, schema: Schema, mapping: ColumnMap, separator: str | None, encoding: str | None
+) -> pd.DataFrame:
+    """A column of stripped strings for each role found, indexed by row number in the file, without empty rows."""
+    text = _read_text(path, encoding)
+    layout = find_layout(text, schema, mapping, separator, str(path))
+    if not (layout.has_header or mapping):
+        mapping = default_positions(layout, schema)
+    positions = locate(schema, layout.header, mapping, str(path))
+
+    cells = _parse(text, layout, path)
+    table = pd.DataFrame({role: _stripped(cells[at]) for role, at in positions.items()})
+    key = schema.required[0]
+    # Joined exports repeat their header, and annotated ones have lines of comment.
+    repeats = table[key] == (layout.header[positions[key]] if layout.has_header else None)
+    for role, at in positions.items():
+        repeats[repeats] = table[role][repeats] == layout.header[at]
+    lone = cells[cells[1] == ""]
+    comments = lone.index[lone[0].str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
+    unnamed = table[table[key] == ""]
+    return table.drop(
+        index=unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
+    )
+
+
+def _read_text(path: Path, encoding: str | None) -> str:
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is over {_MOST_BYTES >> 30} GB, the limit for a data file.")
+    likely = ["utf-8", *([encoding] if encoding else []), "windows-1252", "latin-1"]
+    text = UnicodeDammit(path.read_bytes(), user_encodings=likely).unicode_markup or ""
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty.")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file. Unpack it, or export it as CSV.")
+    return text
+
+
+def _parse(text: str, layout: Layout, path: Path) -> pd.DataFrame:
+    width, skipped = len(layout.header), layout.start + layout.has_header
+    # A spare column shows rows that are too long, which pandas might otherwise shift or cut silently.
+    room = max(map(len, layout.rows)) + 1
+    if room > _MOST_COLUMNS:
+        raise InputError(f"{path} has over {_MOST_COLUMNS:,} columns, the limit for a data file.")
+    quoted = _is_quoted(text, layout.separator, path)
+    text, delimiter = single_character(text, layout.separator)
+    too_long = "more fields than the rows above it. Put quotes around values that hold the separator."
+    try:
+        cells: pd.DataFrame = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=delimiter,
+            names=list(range(room)),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        ).iloc[skipped:]
+    except pd.errors.ParserError as error:
+        line = re.search(r"in line (\d+)", str(error))
+        raise InputError(f"{path}, row {line[1]}: {too_long}" if line else f"{path}: {error}") from None
+    cells.index += 1
+    for spare in range(width, room):
+        if (filled := _stripped(cells[spare]) != "").any():
+            raise InputError(f"{path}, row {filled.idxmax()}: {too_long}")
+    return cells
+
+
+def _is_quoted(text: str, separator: str, path: Path) -> bool:
+    """Whether quotes enclose fields. In TSV and MovieLens files they are often just part of a title."""
+    if separator == "::" or '"' not in text:
+        return False
+    rows = records(text, separator, strict=True)
+    try:
+        collections.deque(rows, maxlen=0)
+    except csv.Error as error:
+        if separator in "\t|":
+            return False
+        raise InputError(f"{path}, line {rows.line_num}: a quote is not closed properly ({error}).") from None  # type: ignore[attr-defined]
+    return True
+
+
+def _stripped(column: "pd.Series[str]") -> "pd.Series[str]":
+    return pd.Series(list(map(str.strip, column.to_numpy())), column.index, dtype=object)

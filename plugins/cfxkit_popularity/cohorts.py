@@ -1,0 +1,33 @@
+"""Users at either end of the taste for popular items."""
+
+from typing import ClassVar
+
+import numpy as np
+from attrs import frozen
+
+from cfxkit import Context, Indices
+
+_ONE_IN = 5
+"""Popular items are the top fifth, and each cohort is a fifth of the users."""
+
+
+@frozen
+class Niche:
+    """The 20% of users with the smallest share of popular items."""
+
+    direction: ClassVar[int] = 1
+
+    def members(self, context: Context) -> Indices:
+        data = context.data
+        popular = np.zeros(data.n_items)
+        popular[np.argsort(-data.item_counts, kind="stable")[: max(1, data.n_items // _ONE_IN)]] = 1
+        # Short histories often tie at a share of 0 or 1, and mean popularity then says who is more extreme.
+        ranked = np.lexsort((data.history_popularity, data.train.mean(popular)))
+        return ranked[:: self.direction][: max(1, data.n_users // _ONE_IN)]
+
+
+@frozen
+class Blockbuster(Niche):
+    """The 20% of users with the largest share of popular items."""
+
+    direction: ClassVar[int] = -1

@@ -1,0 +1,103 @@
+"""The training loop that both fitting and retraining use: Adam over sampled batches."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from cfxkit import Dataset, Histories, Mask, UnseenSampler, spans
+from cfxkit.embedding import CrossEntropy, Objective, SquaredError, stop_if_cancelled
+from cfxkit_recbole.adam import FlatAdam
+from cfxkit_recbole.network import Network
+from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.stack import Batch, Stack
+
+_STEPS_BETWEEN_AVERAGING = 4
+
+
+@frozen
+class Recipe:
+    objective: Objective
+    learning_rate: float
+    batch_size: int
+    """Rows in a batch, negatives included."""
+
+    @classmethod
+    def of(cls, options: NeuMF, data: Dataset) -> "Recipe":
+        decay = options.decay_for(data)
+        objective = (
+            CrossEntropy(decay, options.negatives) if options.objective == "bce" else SquaredError(decay)
+        )
+        return cls(objective, options.learning_rate, options.batch_size_for(data))
+
+
+class Feed:
+    """Endless shuffled batches of a log. An epoch's negatives are drawn all at once."""
+
+    def __init__(self, train: Histories, n_items: int, recipe: Recipe) -> None:
+        self._train, self._rows, self._negatives = train, np.arange(len(train.items)), 0
+        if isinstance(recipe.objective, CrossEntropy):
+            self._negatives = recipe.objective.negatives
+            self._sampler = UnseenSampler(train.users, train.items, train.n_users, n_items)
+            # A user who has every item has no negatives to be told apart from.
+            self._rows = np.flatnonzero(self._sampler.unseen_counts[train.users] > 0)
+        self._size = max(1, recipe.batch_size // (1 + self._negatives))
+        self.steps_per_epoch = max(1, round(len(self._rows) / self._size))
+
+    def batches(self, kept: Mask, seed: int) -> Iterator[Batch]:
+        """`kept` [copies, rows] marks the rows each copy learns from. A row's negatives go with it."""
+        rng, rows, train = np.random.default_rng(seed), self._rows, self._train
+        labels = torch.eye(1 + self._negatives, 1)
+        # Batches are evened out, so that no epoch ends on a noisy scrap.
+        size = -(-len(rows) // self.steps_per_epoch)
+        kept_by_row = np.ascontiguousarray(kept.T)
+        while len(rows):
+            items = train.items[rows, None]
+            if self._negatives:
+                items = np.hstack([items, self._sampler.draw(train.users[rows], self._negatives, rng)])
+            order = rng.permutation(len(rows))
+            for span in spans(len(rows), size):
+                chosen = np.sort(order[span])  # in order, they read memory faster
+                at = rows[chosen]
+                weights = kept_by_row.take(at, axis=0).T.astype(np.float32, order="C")[:, None]
+                weights /= np.maximum(weights.sum(2, keepdims=True), 1) * len(labels)
+                targets = labels if self._negatives else torch.from_numpy(train.ratings[at])[None]
+                yield Batch(train.users[at], items.take(chosen, axis=0).T, targets, torch.from_numpy(weights))
+
+
+class Descent:
+    """Trains copies of a network from a fresh optimiser, one for each row of `kept`."""
+
+    def __init__(self, start: Network, recipe: Recipe, feed: Feed, kept: Mask, seed: int) -> None:
+        self._stack, self._batches = Stack(start, len(kept)), feed.batches(kept, seed)
+        self._loss_slope = _cross_entropy if isinstance(recipe.objective, CrossEntropy) else _squared_error
+        values, gradient, cut = self._stack.values, self._stack.gradient, self._stack.first_bias
+        self._optimisers = (
+            FlatAdam(values[:cut], gradient[:cut], recipe.learning_rate, recipe.objective.decay),
+            FlatAdam(values[cut:], gradient[cut:], recipe.learning_rate, decay=0),
+        )
+
+    def advance(self, steps: int, averaged: int) -> list[Network]:
+        """Take steps, and return each copy's mean weights over the last `averaged` of them, or its last."""
+        mean, count = self._stack.values.clone(), 0
+        for step, batch in enumerate(itertools.islice(self._batches, steps)):
+            stop_if_cancelled()
+            self._stack.differentiate(batch, self._loss_slope)
+            for optimiser in self._optimisers:
+                optimiser.step()
+            left = steps - 1 - step
+            if left < max(averaged, 1) and left % _STEPS_BETWEEN_AVERAGING == 0:
+                count += 1
+                mean.lerp_(self._stack.values, 1 / count)
+        return self._stack.networks(mean)
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return logits.sigmoid_().sub_(targets)
+
+
+def _squared_error(logits: Tensor, targets: Tensor) -> Tensor:
+    return logits.sub_(targets).mul_(2)

@@ -1,0 +1,108 @@
+"""The `neumf` component. torch and RecBole are imported only once there is work to do."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+from attrs import frozen, validators
+
+from cfxkit import Capability, Context, Costs, Dataset, InputError, option
+
+if TYPE_CHECKING:
+    from cfxkit_recbole.model import NeuMFModel
+
+_WIDTH = (validators.ge(1), validators.le(1024))
+# Decay times the rows in an epoch is the strength of a prior on the weights. One strength suits logs of
+# any size, where a fixed decay that suits a small log collapses the model on a large one.
+_PRIOR_STRENGTH = {"bce": 3.0, "mse": 20.0}
+_STEPS_PER_EPOCH = 128
+_BATCH_SIZES = (32, 16384)
+
+
+@frozen
+class NeuMF:
+    """RecBole's NeuMF, on implicit feedback or on ratings."""
+
+    objective: Literal["bce", "mse"] = option(
+        "bce", "Cross-entropy on implicit feedback, or squared error on ratings."
+    )
+    embedding: int = option(16, "Width of the GMF and of the MLP embeddings.", *_WIDTH)
+    hidden: tuple[int, ...] = option(
+        (16, 8),
+        "Widths of the MLP's layers.",
+        validators.min_len(1),
+        validators.max_len(16),
+        validators.deep_iterable(validators.and_(*_WIDTH)),
+    )
+    negatives: int = option(
+        4, "Unseen items drawn per interaction, for bce.", validators.ge(1), validators.le(1000)
+    )
+    learning_rate: float = option(0.01, "Adam's step size.", validators.gt(0))
+    weight_decay: float | None = option(
+        None,
+        "L2 on all but biases. Default: 3 (bce) or 20 (mse) over the rows in an epoch.",
+        validators.ge(0),
+    )
+    batch_size: int | None = option(
+        None,
+        "Rows in a batch, negatives included. Default: 1/128 of an epoch, up to 16,384.",
+        validators.ge(1),
+    )
+    epochs: int = option(100, "The most epochs to train.", validators.ge(1))
+    patience: int = option(
+        5, "Stop after this many epochs without a gain; 0 trains all epochs.", validators.ge(0)
+    )
+    weights: Path | None = option(None, "A safetensors file to load instead of training.")
+
+    offers: ClassVar[frozenset[Capability]] = frozenset({"influence"})
+
+    def epoch_rows(self, data: Dataset) -> int:
+        return len(data.train.items) * (1 + self.negatives if self.objective == "bce" else 1)
+
+    def decay_for(self, data: Dataset) -> float:
+        return (
+            _PRIOR_STRENGTH[self.objective] / self.epoch_rows(data)
+            if self.weight_decay is None
+            else self.weight_decay
+        )
+
+    def batch_size_for(self, data: Dataset) -> int:
+        return self.batch_size or int(np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, *_BATCH_SIZES))
+
+    def plan(self, data: Dataset) -> Costs:
+        if self.objective == "mse" and (
+            unrated := np.isnan(data.train.ratings).sum() if data.has_ratings else "all"
+        ):
+            raise InputError(
+                f'recommender.objective = "mse" needs ratings, but {unrated} of the interactions have none. '
+                "Name the rating column in data.columns, or use the default objective."
+            )
+        if self.weights:
+            from cfxkit_recbole.storage import read_state
+
+            read_state(self.weights, self, data)
+        width, rows = self.embedding / 16, self.epoch_rows(data)
+        step = 1e-3 + width * (1.5e-7 * self.batch_size_for(data) + 8e-8 * (data.n_users + data.n_items))
+        epoch = step * rows / self.batch_size_for(data) + 2e-5 * min(data.n_users, 10_000)
+        epochs = (
+            min(self.epochs, 30) * (1 if len(data.validation.items) else 2) if self.patience else self.epochs
+        )
+        return Costs(
+            fit=0 if self.weights else 2 + epochs * epoch,
+            score_user=2e-8 * width * data.n_items,
+            influence_user=1e-4 + (1e-7 * width**2 * data.n_items if self.objective == "bce" else 0),
+        )
+
+    def fit(self, context: Context) -> "NeuMFModel":
+        from cfxkit_recbole.model import NeuMFModel
+
+        if self.weights:
+            return NeuMFModel.read(self.weights, self, context.data)
+        from cfxkit_recbole.fitting import fit_network
+
+        return NeuMFModel.of(fit_network(self, context), self, context.data)
+
+    def load(self, folder: Path, data: Dataset) -> "NeuMFModel":
+        from cfxkit_recbole.model import FILE_NAME, NeuMFModel
+
+        return NeuMFModel.read(folder / FILE_NAME, self, data)

@@ -1,0 +1,137 @@
+"""Several copies of one NeuMF that learn side by side from the same batches.
+
+A step of so small a model is mostly overhead. Stacking shares it, and the gradient written out saves
+autograd's copies. Shapes: R copies, P interactions in a batch, m items for each, d the embedding width.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from attrs import frozen
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from cfxkit import Indices
+from cfxkit_recbole.network import Network, through_relu
+
+
+@frozen(eq=False)
+class Batch:
+    users: Indices
+    """[P]"""
+    items: Indices
+    """[m, P]: the interactions' own items, then any negatives."""
+    targets: Tensor
+    """[m, P], or [m, 1] where they are the same for every interaction."""
+    weights: Tensor
+    """[R, 1, P]: each row's weight in each copy's loss."""
+
+
+LossSlope = Callable[[Tensor, Tensor], Tensor]
+"""From logits and targets to the derivative of each row's loss by its logit. May overwrite the logits."""
+
+
+class _Parts:
+    """Views [R, ...] of one flat tensor, so that the optimiser and averaging see a single one."""
+
+    def __init__(self, flat: Tensor, shapes: list[torch.Size]) -> None:
+        pieces = flat.split_with_sizes([shape.numel() for shape in shapes])
+        views = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        self.user_gmf, self.user_mlp, self.item_gmf, self.item_mlp, self.gmf, *layers = views
+        self.weights, self.biases = layers[: len(layers) // 2], layers[len(layers) // 2 :]
+
+
+class _Lookup:
+    """The same n rows of every copy's table, and the sums that carry gradients back to the table."""
+
+    def __init__(self, rows: Indices, table: Tensor) -> None:
+        self._copies, size = table.shape[:2]
+        copy, n = np.arange(self._copies)[:, None], len(rows)
+        # A plain sort of packed keys is several times faster than argsort.
+        order = np.sort((rows << n.bit_length()) | np.arange(n)) & ((1 << n.bit_length()) - 1)
+        counts = np.bincount(rows, minlength=size)
+        self._rows = torch.from_numpy((rows + size * copy).ravel())
+        self._order = torch.from_numpy((order + n * copy).ravel())
+        self._starts = torch.from_numpy((counts.cumsum() - counts + n * copy).ravel())
+
+    def read(self, table: Tensor) -> Tensor:
+        """[R, n, width] out of [R, size, width]."""
+        return table.flatten(0, 1).index_select(0, self._rows).view(self._copies, -1, table.shape[2])
+
+    def totals(self, values: Tensor) -> Tensor:
+        """[R, size, width] sums of values [R, n, width]. `embedding_bag` does this faster than `index_add`."""
+        sums = embedding_bag(self._order, values.flatten(0, 1), self._starts, mode="sum")
+        return sums.view(self._copies, -1, values.shape[2])
+
+
+class Stack:
+    def __init__(self, network: Network, copies: int) -> None:
+        tables = [*network.user_vectors.chunk(2, 1), *network.item_vectors.chunk(2, 1)]
+        tensors = [*tables, network.gmf[None], *network.weights, *(bias[:, None] for bias in network.biases)]
+        starts = [tensor.expand(copies, -1, -1) for tensor in tensors]
+        self._shapes = [start.shape for start in starts]
+        self.values = torch.cat([start.flatten() for start in starts])
+        self.gradient = torch.zeros_like(self.values)
+        self._value, self._slope = _Parts(self.values, self._shapes), _Parts(self.gradient, self._shapes)
+        self.first_bias = len(self.values) - sum(bias.numel() for bias in self._value.biases)
+        """Weight decay applies to the values before this index."""
+
+    def networks(self, values: Tensor) -> list[Network]:
+        """The copies that `values`, laid out like `self.values`, holds."""
+        part = _Parts(values, self._shapes)
+        return [
+            Network(
+                torch.cat([part.user_gmf[copy], part.user_mlp[copy]], 1),
+                torch.cat([part.item_gmf[copy], part.item_mlp[copy]], 1),
+                part.gmf[copy, 0].clone(),
+                tuple(weight[copy].clone() for weight in part.weights),
+                tuple(bias[copy, :, 0].clone() for bias in part.biases),
+            )
+            for copy in range(len(part.gmf))
+        ]
+
+    def differentiate(self, batch: Batch, loss_slope: LossSlope) -> None:
+        """Set `gradient` to that of each copy's weighted loss on the batch."""
+        value, slope = self._value, self._slope
+        (m, p), (r, _, d) = batch.items.shape, value.gmf.shape
+        users, items = _Lookup(batch.users, value.user_gmf), _Lookup(batch.items.ravel(), value.item_gmf)
+        from_user, from_item = value.weights[0].chunk(2, 2)
+
+        def per_interaction(rows: Tensor) -> Tensor:
+            return rows.view(r, m, p, -1).sum(1) if m > 1 else rows.view(r, p, -1)
+
+        # Items repeat within a batch, so their share of the first layer is worked out on the table.
+        user_mlp = users.read(value.user_mlp)
+        first = items.read(torch.baddbmm(value.biases[0].mT, value.item_mlp, from_item.mT))
+        first.view(r, m, p, -1).add_(torch.bmm(user_mlp, from_user.mT)[:, None])
+        hidden, activations = first.mT, []  # [R, width, mP]
+        for weight, bias in zip(value.weights[1:], value.biases[1:], strict=True):
+            activations.append(hidden.relu_())
+            hidden = torch.bmm(weight, hidden).add_(bias)
+        user_gmf, item_gmf = users.read(value.user_gmf), items.read(value.item_gmf).view(r, m, p, d)
+        products = item_gmf * user_gmf[:, None]
+        logits = hidden.baddbmm_(value.gmf, products.view(r, m * p, d).mT)
+        error = loss_slope(logits.view(r, m, p), batch.targets).mul_(batch.weights)
+
+        delta = error.view(r, 1, m * p)
+        torch.bmm(delta, products.view(r, m * p, d), out=slope.gmf)
+        torch.mul(error[..., None], user_gmf[:, None], out=products)
+        torch.mul(items.totals(products.view(r, m * p, d)), value.gmf, out=slope.item_gmf)
+        torch.mul(
+            users.totals(per_interaction(item_gmf.mul_(error[..., None]))), value.gmf, out=slope.user_gmf
+        )
+
+        for layer in range(len(activations), 0, -1):
+            below, weight = activations[layer - 1], value.weights[layer]
+            torch.bmm(delta, below.mT, out=slope.weights[layer])
+            torch.sum(delta, 2, keepdim=True, out=slope.biases[layer])
+            # The first layer's rows are contiguous, as the tables need; the later layers' columns are.
+            delta = through_relu(
+                torch.bmm(weight.mT, delta) if layer > 1 else torch.bmm(delta.mT, weight).mT, below
+            )
+        by_user, by_item = per_interaction(delta.mT), items.totals(delta.mT)
+        torch.sum(by_user, 1, out=slope.biases[0][..., 0])
+        torch.cat([by_user.mT @ user_mlp, by_item.mT @ value.item_mlp], 2, out=slope.weights[0])
+        slope.user_mlp.copy_(users.totals(by_user @ from_user))
+        torch.bmm(by_item, from_item, out=slope.item_mlp)
