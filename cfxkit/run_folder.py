@@ -8,8 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import attrs
 import msgspec
 
+from cfxkit.config.component import plain
 from cfxkit.errors import InputError
 from cfxkit.results import Comparison, Explanation, Measurement, Run
 
@@ -73,7 +75,7 @@ class RunFolder:
 def write_tables(run: Run, folder: Path) -> None:
     """Write the run's tables, and its manifest with a list of what `folder` then holds."""
     (folder / _EXPLANATIONS).write_bytes(
-        _one_line_each(msgspec.json.Encoder().encode_lines(run.explanations))
+        _one_line_each(msgspec.json.Encoder().encode_lines(map(attrs.asdict, run.explanations)))
     )
     _write_json(folder / _METRICS, run.metrics)
     _write_json(folder / _COMPARISONS, run.comparisons)
@@ -102,7 +104,7 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
 
 
 def _write_json(path: Path, value: Any) -> None:
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(plain(value)), indent=1) + b"\n")
 
 
 def _one_line_each(lines: bytes) -> bytes:

@@ -36,14 +36,14 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     data, cohorts = context.data, choose_users(pipeline.users, context)
     plan_costs(pipeline, data)
 
-    model_key = fingerprint(data.fingerprint, pipeline.seed, pipeline.recommender.fingerprint())
+    model_key = _model_key(pipeline, data)
     run_key = _run_key(pipeline, model_key, cohorts)
     folder = run_folder.RunFolder(out or Path("runs", f"{pipeline.name}-{run_key[:8]}"), run_key[:32])
     if finished := folder.finished():
         progress.say(f"{folder.path} already holds this run.")
         return finished
 
-    model = _train(pipeline, context, stages, model_key)
+    model = train(pipeline, context, stages)
     accuracy = stages.value(
         "accuracy", model_key, partial(_accuracy, pipeline, model, data), list[Measurement]
     )
@@ -99,13 +99,13 @@ def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
         return recommender.instance.plan(data) if hasattr(recommender.instance, "plan") else None
 
 
-def _train(pipeline: Pipeline, context: Context, stages: Stages, key: str) -> Model:
+def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
     recommender = pipeline.recommender
     own = context.for_component("recommender", recommender.name, recommender.instance)
     with recommender.blamed():
         return stages.files(
             "train",
-            key,
+            _model_key(pipeline, context.data),
             partial(recommender.instance.fit, own),
             save=lambda model, folder: model.save(folder),
             load=lambda folder: recommender.instance.load(folder, context.data),
@@ -141,6 +141,10 @@ def _explain(
     for name in running_order(pipeline.methods):
         explained[name] = runner.run(name, pipeline.methods[name], explained)
     return explained
+
+
+def _model_key(pipeline: Pipeline, data: Dataset) -> str:
+    return fingerprint(data.fingerprint, pipeline.seed, pipeline.recommender.fingerprint())
 
 
 def _run_key(pipeline: Pipeline, model_key: str, cohorts: dict[int, str]) -> str:

@@ -87,5 +87,8 @@ def columns(jacobian: Tensor, items: Tensor) -> Tensor:
 def solve_damped(curvature: Tensor, decay: float, right: Tensor) -> Tensor:
     """(curvature + decay I)^-1 right. Overwrites `curvature`."""
     curvature.diagonal(dim1=-2, dim2=-1).add_(decay + _DAMPING)
-    solution: Tensor = torch.linalg.solve(curvature, right)
+    factor, failures = torch.linalg.cholesky_ex(curvature.mT)
+    solution = torch.cholesky_solve(right, factor)
+    if (failed := failures > 0).any():  # without decay, rounding can leave a matrix just short of definite
+        solution[failed] = torch.linalg.solve(curvature[failed], right[failed])
     return solution

@@ -30,7 +30,7 @@ def fit_network(options: NeuMF, context: Context) -> Network:
     module = build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, context.seed)
     state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     if options.objective == "mse":
-        state[f"{OUTPUT}.bias"].fill_(float(data.train.ratings.mean()))
+        state[f"{OUTPUT}.bias"].fill_(float(data.train.ratings.mean(dtype=float)))
     return spread(partial(_fit, options, context, module), [Network.from_state(state)])[0]
 
 

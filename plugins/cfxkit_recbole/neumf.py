@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from cfxkit_recbole.model import NeuMFModel
 
 _WIDTH = (validators.ge(1), validators.le(1024))
-# Decay times the rows in an epoch is the strength of a prior on the weights. One strength suits logs of
-# any size, where a fixed decay that suits a small log collapses the model on a large one.
+# Decay times the rows in an epoch is the strength of a prior on the weights. One strength suits large logs
+# of any size, where a fixed decay would collapse the model. Small logs cannot outweigh it, hence the cap.
 _PRIOR_STRENGTH = {"bce": 3.0, "mse": 20.0}
+_MOST_DECAY = {"bce": 1e-5, "mse": 5e-4}
 _STEPS_PER_EPOCH = 128
 _BATCH_SIZES = (32, 16384)
 
@@ -40,7 +41,7 @@ class NeuMF:
     learning_rate: float = option(0.01, "Adam's step size.", validators.gt(0))
     weight_decay: float | None = option(
         None,
-        "L2 on all but biases. Default: 3 (bce) or 20 (mse) over the rows in an epoch.",
+        "L2 on all but biases. Default: smaller the larger the log.",
         validators.ge(0),
     )
     batch_size: int | None = option(
@@ -60,11 +61,9 @@ class NeuMF:
         return len(data.train.items) * (1 + self.negatives if self.objective == "bce" else 1)
 
     def decay_for(self, data: Dataset) -> float:
-        return (
-            _PRIOR_STRENGTH[self.objective] / self.epoch_rows(data)
-            if self.weight_decay is None
-            else self.weight_decay
-        )
+        if self.weight_decay is not None:
+            return self.weight_decay
+        return min(_PRIOR_STRENGTH[self.objective] / self.epoch_rows(data), _MOST_DECAY[self.objective])
 
     def batch_size_for(self, data: Dataset) -> int:
         return self.batch_size or int(np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, *_BATCH_SIZES))

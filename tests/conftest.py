@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from samples import taste_log
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFXKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("CFXKIT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+    if not (folder / "oracle").is_dir():
+        pytest.skip(f"needs the reference data, which may not be redistributed, in {folder}")
+    return folder
+
+
+@pytest.fixture
+def pipeline():
+    """A small, quick pipeline that a test may change."""
+    return {
+        "data": {"interactions": taste_log()},
+        "recommender": {"use": "neumf", "embedding": 4, "hidden": [8, 4], "epochs": 12, "batch_size": 256},
+        "methods": {"accent": {"generator": "accent"}},
+        "evaluate": {"verify": "none"},
+    }

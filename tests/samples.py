@@ -1,0 +1,71 @@
+"""Small logs and models for tests."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import torch
+
+import cfxkit
+from cfxkit.data.prepare import prepare
+from cfxkit_datasets.sources import Table
+from cfxkit_recbole.compat import build_neumf
+from cfxkit_recbole.model import NeuMFModel
+from cfxkit_recbole.network import Network
+from cfxkit_recbole.neumf import NeuMF
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
+
+def taste_log(users=60, items=45, seed=0):
+    """Users of three tastes, who mostly pick items of their own taste and rate those higher."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        liked = np.arange(items) % 3 == user % 3
+        chances = np.where(liked, 12.0, 1.0) / (np.arange(items) + 8)
+        for time, item in enumerate(rng.choice(items, rng.integers(6, 16), False, chances / chances.sum())):
+            rows.append((f"u{user}", f"i{item}", rng.integers(1, 3) + 3 * liked[item], time))
+    return pd.DataFrame(rows, columns=["user", "item", "rating", "timestamp"])
+
+
+def dataset(frame, **options):
+    return prepare(Table(interactions=frame, **options))
+
+
+def from_histories(histories, **options):
+    """A dataset from each user's items."""
+    rows = [(user, item) for user, items in histories.items() for item in items]
+    return dataset(pd.DataFrame(rows, columns=["user", "item"]), **{"split": "none", **options})
+
+
+def by_id(data, histories):
+    return {
+        name: [data.item_ids[item] for item in histories.of(user)] for user, name in enumerate(data.user_ids)
+    }
+
+
+def random_model(data, objective="bce", hidden=(6, 5), seed=0):
+    """An untrained NeuMF with sizeable weights, as cfxkit's model and as RecBole's module."""
+    options = NeuMF(objective=objective, embedding=3, hidden=hidden, weight_decay=0.01, negatives=2)
+    module = build_neumf(data.n_users, data.n_items, 3, hidden, seed)
+    generator = torch.Generator().manual_seed(seed)
+    for weights in module.parameters():
+        weights.data = 0.6 * torch.randn(weights.shape, generator=generator)
+    state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    return NeuMFModel.of(Network.from_state(state), options, data), module
+
+
+def plugin(**components):
+    """A plugin from `hook={"name": component}`."""
+    return SimpleNamespace(
+        **{f"cfxkit_{hook}": cfxkit.hookimpl(_returning(found)) for hook, found in components.items()}
+    )
+
+
+def _returning(value):
+    return lambda: value
+
+
+def stages(run, cached):
+    return [(stage["name"], stage["method"]) for stage in run.manifest["stages"] if stage["cached"] == cached]
