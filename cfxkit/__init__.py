@@ -12,6 +12,7 @@ from cfxkit.errors import ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
 from cfxkit.hooks import Components, hookimpl
 from cfxkit.plan import Plan
+from cfxkit.progress import Advance
 from cfxkit.protocols import (
     BiasMetric,
     Capability,
@@ -22,14 +23,19 @@ from cfxkit.protocols import (
     Influence,
     Model,
     Recommender,
+    Refit,
+    Retrain,
+    Retraining,
     Selector,
     per_user,
 )
-from cfxkit.records import Candidate, Outcome, Proposal, Query
+from cfxkit.records import Candidate, Measured, Outcome, Proposal, Query, Verdict
 from cfxkit.results import Comparison, Explanation, Measurement, Run
 from cfxkit.run_folder import open_run
+from cfxkit.verification.trials import Trial
 
 __all__ = [
+    "Advance",
     "BiasMetric",
     "Candidate",
     "Capability",
@@ -52,6 +58,7 @@ __all__ = [
     "InputError",
     "Log",
     "Mask",
+    "Measured",
     "Measurement",
     "MethodName",
     "Model",
@@ -60,10 +67,15 @@ __all__ = [
     "Proposal",
     "Query",
     "Recommender",
+    "Refit",
+    "Retrain",
+    "Retraining",
     "Run",
     "SampledRanking",
     "Selector",
+    "Trial",
     "UnseenSampler",
+    "Verdict",
     "by_length",
     "check",
     "hookimpl",

@@ -11,9 +11,10 @@ from cfxkit.arrays import Floats, Indices
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import ComponentError
 from cfxkit.progress import Progress
-from cfxkit.protocols import Capability, Influence, Model
+from cfxkit.protocols import Capability, Influence, Model, Refit
 from cfxkit.records import Outcome
 from cfxkit.seeds import derive_seed
+from cfxkit.verification.trials import RetrainSettings, Sets, Trial, deal, refit_trials, retrain_trials
 
 
 @frozen(eq=False)
@@ -26,6 +27,7 @@ class Context:
     progress: Progress = field(factory=lambda: Progress(visible=False))
     outcomes: Mapping[str, Mapping[int, Outcome]] = field(factory=dict)
     """By method and user, the results of the methods that this component's options name."""
+    retraining: RetrainSettings = field(factory=RetrainSettings)
     _model: Model | None = None
     _granted: frozenset[Capability] = frozenset()
 
@@ -36,6 +38,26 @@ class Context:
     def influence(self, users: Indices, items: Indices) -> Sequence[Floats]:
         """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""
         return cast(Influence, self._capable("influence")).influence(users, items)
+
+    def refit_slopes(self, users: Indices, items: Indices) -> Sequence[Floats]:
+        """As `influence`, but the first-order effect of a refit."""
+        return cast(Refit, self._capable("refit")).refit_slopes(users, items)
+
+    def refit(self, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
+        """For each arm, which has a set for each user, the trial of learning only those users again."""
+        return refit_trials(self._capable("refit"), self.data, users, arms)
+
+    def retrain(self, users: Indices, sets: Sets, seeds: int, groups: int, *purpose: str | int) -> Trial:
+        """The trial of `seeds` x `groups` shared retrainings, with groups dealt anew for each seed.
+
+        Each `purpose` has seeds of its own, and none of them is one that the `verify` stage judges on.
+        """
+        numbers = [derive_seed(self.seed, "search", *purpose, number) for number in range(seeds)]
+        dealt = np.array([deal(len(users), groups, np.random.default_rng(number)) for number in numbers])
+        model = self._capable("retrain")
+        return retrain_trials(
+            model, self.data, users, [sets], dealt, numbers, self.retraining, self.progress
+        )[0]
 
     def for_component(self, kind: str, name: str, component: Any) -> "Context":
         needs = frozenset(getattr(component, "needs", ()))

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from cfxkit.arrays import Mask, spans
-from cfxkit.config.component import Component
+from cfxkit.config.component import Component, plain
 from cfxkit.config.pipeline import Method
 from cfxkit.context import Context
 from cfxkit.errors import ComponentError
@@ -48,8 +48,9 @@ class MethodRunner:
         ) -> Any:
             nonlocal key
             named = {other: earlier[other] for other in component.method_references.values()}
+            retraining = plain(self.context.retraining) if "retrain" in component.needs else None
             key = fingerprint(
-                key, component.fingerprint(), [[o.key, _failed(o.outcomes)] for o in named.values()]
+                key, component.fingerprint(), retraining, [other.key for other in named.values()]
             )
             context = attrs.evolve(
                 self.context.for_component(component.registration.kind, component.name, component.instance),
@@ -64,7 +65,7 @@ class MethodRunner:
             filtered = stage(
                 "filter", history_filter, partial(self._filter, filtered), dict[int, tuple[int, ...]]
             )
-        # A user's failure may be passing, so results that hold one are never cached.
+        # A user's failure may be passing, so proposals that hold one are never cached.
         proposals = stage(
             "generate",
             method.generator,
@@ -72,15 +73,9 @@ class MethodRunner:
             dict[int, Proposal],
             worth_keeping=lambda result: not _failed(result),
         )
+        key = fingerprint(key, _failed(proposals))
         select = partial(self._select, filtered, proposals)
-        outcomes = stage(
-            "select",
-            method.selector,
-            select,
-            dict[int, Outcome],
-            worth_keeping=lambda _: not _failed(proposals),
-        )
-        return Explained(outcomes, key)
+        return Explained(stage("select", method.selector, select, dict[int, Outcome]), key)
 
     def queries(self, users: Sequence[int], filtered: Filtered, depth: int) -> list[Query]:
         """One for each user who has something left to be recommended."""
@@ -146,15 +141,15 @@ class MethodRunner:
             status: Status = "found" if choice else "error" if proposal.error else "none_found"
             if status == "none_found" and proposal.exhausted:
                 status = "budget_exhausted"
-            choice = choice and _checked(choice, query)
+            choice = choice and _checked(choice, query, context.data.n_items)
             outcomes[query.user] = Outcome(
                 query.user, status, query.recommended, choice, filtered.get(query.user, ()), proposal.error
             )
         return outcomes
 
 
-def _failed(results: Mapping[int, Proposal] | Mapping[int, Outcome]) -> list[int]:
-    return [user for user, result in results.items() if result.error]
+def _failed(proposals: Mapping[int, Proposal]) -> dict[int, str]:
+    return {user: proposal.error for user, proposal in proposals.items() if proposal.error}
 
 
 def _dropped(query: Query, keep: Mask) -> tuple[int, ...]:
@@ -164,7 +159,7 @@ def _dropped(query: Query, keep: Mask) -> tuple[int, ...]:
     return tuple(query.history[~(keep & query.removable)].tolist())
 
 
-def _checked(choice: Candidate, query: Query) -> Candidate:
+def _checked(choice: Candidate, query: Query, n_items: int) -> Candidate:
     """The choice in plain integers and in the history's order, once it is known to be a possible one."""
     wanted, history = set(map(int, choice.removed)), query.history.tolist()
     removed = tuple(item for item in query.history[query.removable].tolist() if item in wanted)
@@ -172,6 +167,6 @@ def _checked(choice: Candidate, query: Query) -> Candidate:
         raise ComponentError("A set must hold one or more distinct items that are removable for its user.")
     if choice.replacement is None:
         return Candidate(removed, evidence="none")
-    if choice.replacement == query.recommended or choice.replacement in history or choice.replacement < 0:
+    if choice.replacement in (query.recommended, *history) or not 0 <= choice.replacement < n_items:
         raise ComponentError("A replacement must be an unseen item other than the recommendation.")
-    return attrs.evolve(choice, removed=removed, replacement=int(choice.replacement))
+    return attrs.evolve(choice, removed=removed, replacement=int(choice.replacement), measured=None)

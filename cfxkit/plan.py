@@ -13,6 +13,7 @@ from cfxkit.users import choose_users
 
 _START_UP_SECONDS = 4
 _OUTPUT_SECONDS_PER_EXPLANATION = 1.5e-4
+_INFLUENCES_PER_USE = Counter(influence=1, refit=15)
 
 
 @frozen
@@ -32,10 +33,17 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
     cohorts = choose_users(pipeline.users, Context(data, pipeline.seed, progress))
     seconds = None
     if costs := plan_costs(pipeline, data):
-        influences = sum(
-            "influence" in part.needs for method in pipeline.methods.values() for part in method.components
+        parts, settings, verify = (
+            pipeline.method_components,
+            pipeline.evaluate.retrain,
+            pipeline.evaluate.verify,
         )
+        influences = sum(_INFLUENCES_PER_USE[need] for part in parts for need in part.needs)
+        influences += (verify == "refit") * len(pipeline.methods) * _INFLUENCES_PER_USE["refit"]
+        retrainings = sum(getattr(part.instance, "retrainings", 0) for part in parts)
+        retrainings += (verify == "retrain") * len(pipeline.methods) * 2 * settings.groups * settings.seeds
         per_user = costs.score_user + influences * costs.influence_user
         per_user += len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
         seconds = _START_UP_SECONDS + costs.fit + len(cohorts) * per_user
+        seconds += retrainings * (settings.steps or costs.retrain_steps) * costs.retrain_step
     return Plan(data.sizes(), dict(Counter(cohorts.values())), list(pipeline.methods), seconds)

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.data.dataset import Dataset
+from cfxkit.progress import Advance
 from cfxkit.records import Candidate, Outcome, Proposal, Query
 
 if TYPE_CHECKING:
@@ -34,6 +35,32 @@ class Influence(Protocol):
         """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""
 
 
+class Refit(Protocol):
+    def refit(self, users: Indices, removed: Sequence[Sequence[int]]) -> Model:
+        """A copy in which only these users' own parameters were learnt again, each without its `removed`."""
+
+    def refit_slopes(self, users: Indices, items: Indices) -> Sequence[Floats]:
+        """As `influence`, but the first-order effect of a refit, on the scale of the real training loss."""
+
+
+@frozen(eq=False)
+class Retraining:
+    seed: int
+    without: Indices
+    """Rows of `data.train`."""
+
+
+class Retrain(Protocol):
+    def retrain(
+        self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
+    ) -> Sequence[Model]:
+        """For each plan, a copy trained on from the fitted weights with a fresh optimiser.
+
+        `steps` of None leaves the length to the model. With `average`, weights are averaged over the
+        second half of the steps. `advance(n)` reports n finished plans.
+        """
+
+
 @frozen
 class Costs:
     """Rough seconds on two cores, for `cfxkit check`."""
@@ -41,6 +68,9 @@ class Costs:
     fit: float
     score_user: float
     influence_user: float = 0
+    retrain_step: float = 0
+    retrain_steps: int = 0
+    """The default length of a retraining."""
 
 
 class Recommender(Protocol):
@@ -64,13 +94,20 @@ class HistoryFilter(Protocol):
 
 
 class Generator(Protocol):
-    """It may add `needs`, the capabilities that it uses, and `depth`, the length of ranking it wants."""
+    """Proposes sets. Like a filter or a selector, it may also have:
+
+    - `needs`: the capabilities that it uses;
+    - `depth`: the length of ranking that it wants;
+    - `whole_run`: true to get all users in one batch, as sharing retrainings requires;
+    - `retrainings`: how many it asks for, for `cfxkit check`;
+    - `validate(data)`: raises `InputError`, before any training, for options that do not fit the data.
+    """
 
     def generate(self, queries: Sequence[Query], context: "Context") -> Sequence[Proposal]: ...
 
 
 class Selector(Protocol):
-    """It may add `needs` and `depth` too. It is asked only about users who have a candidate."""
+    """Chooses a set. It is asked only about users who have a candidate."""
 
     def select(
         self, queries: Sequence[Query], proposals: Sequence[Proposal], context: "Context"

@@ -29,6 +29,17 @@ class Query:
 
 
 @frozen
+class Measured:
+    """What a search saw of the recommendation's lead over a replacement, for a selector to build on."""
+
+    placebo_leads: tuple[float, ...]
+    """The lead in each retraining that left the user's history whole."""
+    gain: float
+    """How far removing the set cut the lead."""
+    gain_variance: float
+
+
+@frozen
 class Candidate:
     """The claim that, without `removed`, `replacement` would beat the recommendation."""
 
@@ -40,6 +51,7 @@ class Candidate:
     """Whether the claim passed the check that `evidence` names; None if it was not checked."""
     comes_first: bool = False
     """Whether that check also put `replacement` first among all unseen items."""
+    measured: Measured | None = None
 
 
 @frozen
@@ -55,6 +67,24 @@ class Proposal:
 
 
 @frozen
+class Verdict:
+    """Whether the replacement beat the recommendation once the model had learnt again..."""
+
+    true: bool
+    """...without the set;"""
+    top1: bool
+    """...without the set, coming first among all unseen items as well;"""
+    placebo: bool
+    """...with the user's history whole;"""
+    random: bool
+    """...without a random set of the same size."""
+
+    @property
+    def caused(self) -> bool:
+        return self.true and not self.placebo
+
+
+@frozen
 class Outcome:
     """A method's result for one user."""
 
@@ -65,3 +95,4 @@ class Outcome:
     chosen: Candidate | None = None
     filtered: tuple[int, ...] = ()
     error: str | None = None
+    verdict: Verdict | None = None

@@ -22,17 +22,21 @@ from cfxkit.methods import Explained, MethodRunner
 from cfxkit.progress import Progress
 from cfxkit.protocols import Costs, Model
 from cfxkit.ranking import Rankings, score_items
+from cfxkit.records import Outcome
 from cfxkit.results import Explanation, Measurement, Run
 from cfxkit.seeds import derive_seed
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
+from cfxkit.verification.judge import judge
 
 _LIBRARIES = ("cfxkit", "torch", "recbole", "numpy", "pandas")
 
 
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     stages = Stages(progress)
-    context = Context(load_data(pipeline, stages), pipeline.seed, progress)
+    context = Context(
+        load_data(pipeline, stages), pipeline.seed, progress, retraining=pipeline.evaluate.retrain
+    )
     data, cohorts = context.data, choose_users(pipeline.users, context)
     plan_costs(pipeline, data)
 
@@ -50,7 +54,9 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     explained = _explain(
         pipeline, attrs.evolve(context, model=model), model, list(cohorts), stages, model_key
     )
-    outcomes = {name: explained[name].outcomes for name in pipeline.methods}
+    outcomes = {
+        name: _verify(pipeline, name, explained[name], model, context, stages) for name in pipeline.methods
+    }
     with stages.timed("metrics"):
         board = measure(outcomes, cohorts, pipeline.evaluate, context)
 
@@ -93,7 +99,11 @@ def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
 
 
 def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
-    """Lets the recommender refuse the data before anything is trained."""
+    """Also lets components refuse the data before anything is trained."""
+    for component in pipeline.method_components:
+        if hasattr(component.instance, "validate"):
+            with component.blamed():
+                component.instance.validate(data)
     recommender = pipeline.recommender
     with recommender.blamed():
         return recommender.instance.plan(data) if hasattr(recommender.instance, "plan") else None
@@ -133,7 +143,7 @@ def _accuracy(pipeline: Pipeline, model: Model, data: Dataset) -> list[Measureme
 def _explain(
     pipeline: Pipeline, context: Context, model: Model, users: list[int], stages: Stages, model_key: str
 ) -> dict[str, Explained]:
-    depth = max(component.depth for method in pipeline.methods.values() for component in method.components)
+    depth = max(component.depth for component in pipeline.method_components)
     runner = MethodRunner(
         context, Rankings(model, context.data, depth), users, stages, fingerprint(model_key, users)
     )
@@ -141,6 +151,22 @@ def _explain(
     for name in running_order(pipeline.methods):
         explained[name] = runner.run(name, pipeline.methods[name], explained)
     return explained
+
+
+def _verify(
+    pipeline: Pipeline, name: str, explained: Explained, model: Model, context: Context, stages: Stages
+) -> dict[int, Outcome]:
+    how = pipeline.evaluate.verify
+    if how == "none":
+        return explained.outcomes
+    key = fingerprint(explained.key, how, plain(context.retraining))
+    return stages.value(
+        "verify",
+        key,
+        partial(judge, explained.outcomes, how, model, context),
+        dict[int, Outcome],
+        method=name,
+    )
 
 
 def _model_key(pipeline: Pipeline, data: Dataset) -> str:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from cfxkit.data.dataset import Dataset
 from cfxkit.records import Outcome
 
-_MOST_ITEMS_NAMED = 12
+_MOST_ITEMS_NAMED = 20
+_CHECKS = {
+    "retrained": "retraining the model",
+    "refit": "learning only your profile again",
+    "exact": "scoring the edited history",
+    "estimated": "estimate",
+    "none": "the method itself",
+}
 
 
 def explain_in_words(outcome: Outcome, data: Dataset) -> str:
@@ -16,14 +23,22 @@ def explain_in_words(outcome: Outcome, data: Dataset) -> str:
     if chosen is None:
         reason = {"budget_exhausted": " within the search budget", "error": f": {outcome.error}"}
         return f"{opening} No explanation was found{reason.get(outcome.status, '')}."
+    if chosen.holds is False:
+        return f"{opening} No explanation is given: the set that was proposed failed its check by {_CHECKS[chosen.evidence]}."
     removed = _listing([data.label(item) for item in chosen.removed])
-    if chosen.replacement is None:
+    if chosen.replacement is None or chosen.evidence == "none":
         return f"{opening} Your history includes {removed}; no effect on the recommendation is claimed."
     replacement = data.label(chosen.replacement)
-    return (
-        f"{opening} By an unchecked estimate, without {removed} in your history, "
-        f"{replacement} might rank above it."
+    if chosen.holds is None or chosen.evidence == "estimated":
+        return f"{opening} By an unchecked estimate, without {removed} in your history, {replacement} might rank above it."
+    # A refit leaves the rest of the model as it was, so it is only a better estimate.
+    would = "would probably" if chosen.evidence == "refit" else "would"
+    change = (
+        f"you {would} get {replacement} instead"
+        if chosen.comes_first
+        else f"{replacement} {would} rank above it"
     )
+    return f"{opening} Without {removed} in your history, {change} (checked by {_CHECKS[chosen.evidence]})."
 
 
 def _listing(labels: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from cfxkit.config.component import Component
 from cfxkit.config.options import option
 from cfxkit.data.source import DataSource
 from cfxkit.protocols import BiasMetric, Cohort, Generator, HistoryFilter, Recommender, Selector
+from cfxkit.verification.trials import RetrainSettings
 
 EVERYONE = "all"
 """The cohort of all users asked about, and the label of a user who is in no other."""
@@ -41,7 +42,10 @@ class Method:
 @frozen
 class Evaluation:
     metrics: tuple[Component[BiasMetric], ...] = ()
-    verify: Literal["none"] = option("none", "How explanations are checked.")
+    verify: Literal["retrain", "refit", "none"] = option(
+        "none", "How explanations are checked. Default: the first that the recommender offers."
+    )
+    retrain: RetrainSettings = field(factory=RetrainSettings)
     baseline: str | None = option(None, "The method that paired tests compare with. Default: the first.")
 
 
@@ -53,7 +57,11 @@ class Pipeline:
     users: Users
     methods: dict[str, Method]
     evaluate: Evaluation
-    name: str = field(default="run")
+    name: str
+
+    @property
+    def method_components(self) -> list[Component[Any]]:
+        return [component for method in self.methods.values() for component in method.components]
 
 
 def running_order(methods: dict[str, Method]) -> list[str]:

@@ -12,10 +12,12 @@ from cfxkit.config.options import Problems, build, join_key
 from cfxkit.config.pipeline import MODEL_PREFIX, Evaluation, Method, Pipeline, Users, running_order
 from cfxkit.errors import suggest
 from cfxkit.registry import Registry
+from cfxkit.verification.trials import RetrainSettings
 
-_Section = TypeVar("_Section", Users, Evaluation)
+_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings)
 
 _SECTIONS = ["seed", "data", "recommender", "users", "methods", "evaluate"]
+_CHECKS = ("retrain", "refit")
 _DEFAULT_SOURCE = "table"
 _DEFAULT_SELECTOR = "smallest"
 _DEFAULT_METRICS = ["pds", "epd", "pjs"]
@@ -48,7 +50,9 @@ class _Reader:
         tables = self.table(document.get("methods", {}), "methods")
         methods = {method: self.method(method, table, recommender) for method, table in tables.items()}
         self.check_references(methods)
-        evaluation = self.evaluation(self.table(document.get("evaluate", {}), "evaluate"), list(methods))
+        evaluation = self.evaluation(
+            self.table(document.get("evaluate", {}), "evaluate"), list(methods), recommender
+        )
         return Pipeline(seed, data, recommender, users, methods, evaluation, name)
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
@@ -120,8 +124,7 @@ class _Reader:
     def check_capabilities(
         self, key: str, who: str, needs: frozenset[str], recommender: Component[Any] | None
     ) -> None:
-        offers: frozenset[str] = getattr(recommender and recommender.instance, "offers", frozenset())
-        if recommender is None or not (lacking := needs - offers):
+        if recommender is None or not (lacking := needs - _offers(recommender)):
             return
         recommenders = [
             other.name
@@ -131,7 +134,7 @@ class _Reader:
         generators = [
             other.name
             for other in self.registry.of_kind("counterfactual-generator")
-            if set(getattr(other.cls, "needs", ())) <= offers
+            if set(getattr(other.cls, "needs", ())) <= _offers(recommender)
         ]
         self.problems.add(
             key,
@@ -142,9 +145,7 @@ class _Reader:
 
     def check_references(self, methods: dict[str, Method]) -> None:
         if not methods:
-            self.problems.add(
-                "methods", 'missing. Add one, such as [methods.accent] with generator = "accent".'
-            )
+            self.problems.add("methods", 'missing. Add one, such as [methods.a] with generator = "verified".')
         for name, method in methods.items():
             for component in filter(None, method.components):
                 for option, other in component.method_references.items():
@@ -158,7 +159,9 @@ class _Reader:
         except graphlib.CycleError as cycle:
             self.problems.add("methods", f"these wait for each other: {' -> '.join(cycle.args[1])}.")
 
-    def evaluation(self, table: Mapping[str, Any], methods: list[str]) -> Evaluation:
+    def evaluation(
+        self, table: Mapping[str, Any], methods: list[str], recommender: Component[Any] | None
+    ) -> Evaluation:
         metrics = self.components(
             "bias-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
         )
@@ -167,4 +170,19 @@ class _Reader:
             self.problems.add(
                 "evaluate.baseline", f"unknown method {baseline!r}. {suggest(baseline, methods)}"
             )
-        return self.section(Evaluation, {**table, "baseline": baseline}, "evaluate", metrics=metrics)
+        checks = [check for check in _CHECKS if recommender is None or check in _offers(recommender)] + [
+            "none"
+        ]
+        verify = table.get("verify", checks[0])
+        if verify in _CHECKS and verify not in checks:
+            self.problems.add(
+                "evaluate.verify", f"the recommender does not offer {verify}. {suggest('', checks)}"
+            )
+        key = "evaluate.retrain"
+        retrain = self.section(RetrainSettings, self.table(table.get("retrain", {}), key), key)
+        settled = {**table, "baseline": baseline, "verify": verify}
+        return self.section(Evaluation, settled, "evaluate", metrics=metrics, retrain=retrain)
+
+
+def _offers(recommender: Component[Any]) -> frozenset[str]:
+    return frozenset(getattr(recommender.instance, "offers", ()))

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from cfxkit.arrays import Indices, by_length
 from cfxkit.data.dataset import Dataset
-from cfxkit.embedding.scorer import CrossEntropy, Scorer, SquaredError
+from cfxkit.embedding.scorer import Scorer, SquaredError
+from cfxkit.embedding.user_loss import UserLoss
 
 _DAMPING = 1e-6
 ROWS_PER_JOB = 8192
@@ -54,34 +55,15 @@ def item_grams(scorer: Scorer, data: Dataset, items: Indices) -> Tensor:
     return grams
 
 
-def cross_entropy_influence(
-    scorer: Scorer, loss: CrossEntropy, data: Dataset, users: Indices, targets: Indices
-) -> Tensor:
-    """The estimate [B, k, L] on logits, counting the expected negatives. Only the user's vector is free.
+def newton_influence(loss: UserLoss, vectors: Tensor, targets: Indices) -> Tensor:
+    """The estimate [B, k, L] from one Newton step on the user's vector alone.
 
-    With p = sigmoid(score), m negatives per positive, q unseen items and N rows in an epoch, a positive
-    weighs w = 1 and an unseen item w = m |history| / q. Then H = sum of w p (1 - p) G G' + N decay I,
-    g[t] = (p[t] - 1) G[t] + (m / q) sum over unseen of p G, and the influence on i is -G[i] . H^-1 g[t].
+    With H the curvature of the user's loss and g[t] the gradient of interaction t, the influence of t on
+    item i is -G[i] . H^-1 g[t].
     """
-    rows, real = data.train.padded_rows(users)
-    history = torch.from_numpy(data.train.items[rows])
-    seen = torch.zeros(len(users), data.n_items).scatter_add_(1, history, torch.from_numpy(real).float())
-    length = seen.sum(1, keepdim=True)
-    share = (1 - seen) * loss.negatives / (data.n_items - length).clamp(min=1)
-
-    scores, jacobian = scorer.user_jacobian(scorer.user_vectors[users])
-    p = scores.sigmoid()
-    curvature = (jacobian * ((seen + share * length) * p * (1 - p))[:, None]) @ jacobian.mT
-    from_negatives = jacobian @ (share * p)[..., None]
-    gradients = (p.gather(1, history) - 1)[:, None] * columns(jacobian, history) + from_negatives
-    epoch_rows = len(data.train.items) * (1 + loss.negatives)
-    by_target = columns(jacobian, torch.from_numpy(targets)).double()
-    return -solve_damped(curvature.double(), epoch_rows * loss.decay, by_target).mT @ gradients.double()
-
-
-def columns(jacobian: Tensor, items: Tensor) -> Tensor:
-    """[B, D, n] out of [B, D, I]."""
-    return jacobian.gather(2, items[:, None].expand(-1, jacobian.shape[1], -1))
+    expansion = loss.expand(vectors, loss.real)
+    by_target = loss.scorer.user_jacobian(vectors.double(), torch.from_numpy(targets))[1]
+    return -solve_damped(expansion.curvature, loss.prior, by_target).mT @ expansion.gradients
 
 
 def solve_damped(curvature: Tensor, decay: float, right: Tensor) -> Tensor:

@@ -1,22 +1,24 @@
 """Scores and influence for any `Scorer`, batched and spread over the cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from attrs import frozen
 from torch import Tensor
 
-from cfxkit.arrays import Floats, Indices, by_length, spans
+from cfxkit.arrays import Floats, Indices, by_length, pad, spans
 from cfxkit.data.dataset import Dataset
 from cfxkit.embedding.influence import (
     ROWS_PER_JOB,
-    cross_entropy_influence,
     item_grams,
+    newton_influence,
     squared_error_influence,
 )
+from cfxkit.embedding.refit import refit_vectors
 from cfxkit.embedding.scorer import Objective, Scorer, SquaredError
 from cfxkit.embedding.threads import spread
+from cfxkit.embedding.user_loss import UserLoss
 
 # Small enough for a job's activations to stay in the processor's cache.
 _PAIRS_PER_JOB = 32768
@@ -24,7 +26,7 @@ _PAIRS_PER_JOB = 32768
 
 @frozen(eq=False, slots=False)
 class EmbeddingModel:
-    """A base for `Model`s that offers `influence`."""
+    """A base for `Model`s that offers `influence` and `refit`."""
 
     scorer: Scorer
     objective: Objective
@@ -50,9 +52,28 @@ class EmbeddingModel:
                     scorer, loss, data, users[at], items[at], grams[which[at]]
                 ),
             )
+        return self.refit_slopes(users, items)
+
+    def refit_slopes(self, users: Indices, items: Indices) -> list[Floats]:
+        vectors = self.scorer.user_vectors
         return self._per_history(
-            users, lambda at: cross_entropy_influence(scorer, loss, data, users[at], items[at])
+            users, lambda at: newton_influence(self._loss(users[at]), vectors[users[at]], items[at])
         )
+
+    def refit(self, users: Indices, removed: Sequence[Sequence[int]]) -> "EmbeddingModel":
+        vectors = self.scorer.user_vectors.clone()
+
+        def relearn(at: Indices) -> None:
+            kept = pad([~np.isin(self.data.train.of(users[one]), removed[one]) for one in at])
+            vectors[users[at]] = refit_vectors(
+                self._loss(users[at]), vectors[users[at]], torch.from_numpy(kept).float()
+            )
+
+        spread(relearn, self._groups(users))
+        return EmbeddingModel(self.scorer.with_user_vectors(vectors), self.objective, self.data)
+
+    def _loss(self, users: Indices) -> UserLoss:
+        return UserLoss.of(self.scorer, self.objective, self.data, users)
 
     def _scores(self, vectors: Tensor, items: Tensor | None) -> Floats:
         scores = torch.empty(len(vectors), self.data.n_items if items is None else items.shape[1])

@@ -17,6 +17,9 @@ class Scorer(Protocol):
     def item_vectors(self) -> Tensor:
         """[items, D]"""
 
+    def with_user_vectors(self, vectors: Tensor) -> "Scorer":
+        """The same scorer with these [users, D] in place of its own."""
+
     def scores(self, vectors: Tensor, items: Tensor | None = None) -> Tensor:
         """[B, n] scores of user vectors [B, D] for `items` [B, n], or for every item."""
 

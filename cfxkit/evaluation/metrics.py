@@ -15,6 +15,8 @@ from cfxkit.protocols import BiasMetric
 from cfxkit.records import Outcome
 from cfxkit.results import Caveat, Comparison, Measurement
 
+_VERDICTS = ("caused", "true", "top1", "placebo", "random")
+
 
 @frozen
 class Scoreboard:
@@ -30,6 +32,7 @@ class _Metric:
     """[users, m]"""
     is_rate: bool = False
     """A rate is a share of all users asked about. Other metrics count only users with a set."""
+    needs_verdicts: bool = False
     summary: Summary = only_mean
     caveat: Callable[[Floats], str | None] = lambda means: None
 
@@ -48,19 +51,33 @@ def measure(
         _Metric(
             "size", partial(_column, lambda outcome: len(outcome.chosen.removed) if outcome.chosen else 0)
         ),
+        *(
+            _Metric(
+                f"{name}_rate", partial(_column, partial(_verdict, name)), is_rate=True, needs_verdicts=True
+            )
+            for name in _VERDICTS
+        ),
         *(_from_plugin(component, context) for component in settings.metrics),
     ]
     board, resampler = Scoreboard(), Resampler(context.seed)
+    # A method whose sets claim no change has nothing that could be true.
+    judged = {
+        method: settings.verify != "none"
+        and (any(row.verdict for row in results.values()) or not any(row.chosen for row in results.values()))
+        for method, results in outcomes.items()
+    }
     for cohort in dict.fromkeys([EVERYONE, *sorted(cohorts.values())]):
         users = [user for user, label in cohorts.items() if cohort in (EVERYONE, label)]
         for method, results in outcomes.items():
             own = [results[user] for user in users]
             for metric in metrics:
-                _measure_one(board, resampler, metric, own, method, cohort)
+                if judged[method] or not metric.needs_verdicts:
+                    _measure_one(board, resampler, metric, own, method, cohort)
             if settings.baseline and method != settings.baseline:
                 pairs = [(results[user], outcomes[settings.baseline][user]) for user in users]
                 for metric in metrics:
-                    _compare(board, resampler, metric, pairs, method, settings.baseline, cohort)
+                    if (judged[method] and judged[settings.baseline]) or not metric.needs_verdicts:
+                        _compare(board, resampler, metric, pairs, method, settings.baseline, cohort)
     return board
 
 
@@ -115,6 +132,10 @@ def _compare(
 
 def _column(value: Callable[[Outcome], float], outcomes: Sequence[Outcome]) -> Floats:
     return np.array([value(outcome) for outcome in outcomes], float)[:, None]
+
+
+def _verdict(name: str, outcome: Outcome) -> bool:
+    return bool(outcome.verdict and getattr(outcome.verdict, name))
 
 
 def _from_plugin(component: Component[BiasMetric], context: Context) -> _Metric:

@@ -75,7 +75,7 @@ def find_layout(text: str, schema: Schema, mapping: ColumnMap, separator: str | 
     start = next(
         at
         for at, row in enumerate(rows)
-        if len(row) >= width and sum(map(bool, row)) > 1 or at == len(rows) - 1
+        if (len(row) >= width and sum(map(bool, row)) > 1) or at == len(rows) - 1
     )
     by_name = any(isinstance(column, str) for column in mapping.values())
     below = [row for row in rows[start + 1 :] if any(row)]

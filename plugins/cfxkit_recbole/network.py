@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import torch
-from attrs import frozen
+from attrs import evolve, frozen
 from torch import Tensor
 
 from cfxkit_recbole.names import OUTPUT, SIDES, TOWERS, layer_name, table_name
@@ -55,6 +55,9 @@ class Network:
             for tower, table in zip(TOWERS, vectors.chunk(2, 1), strict=True):
                 state[table_name(side, tower)] = torch.nn.functional.pad(table, (0, 0, 1, 0))
         return {name: tensor.contiguous() for name, tensor in state.items()}
+
+    def with_user_vectors(self, vectors: Tensor) -> "Network":
+        return evolve(self, user_vectors=vectors)
 
     def scores(self, vectors: Tensor, items: Tensor | None = None) -> Tensor:
         return self._forward(vectors, self._users_first_layer, self._item_side(items, vectors.dtype))[0]

@@ -16,6 +16,9 @@ _WIDTH = (validators.ge(1), validators.le(1024))
 # of any size, where a fixed decay would collapse the model. Small logs cannot outweigh it, hence the cap.
 _PRIOR_STRENGTH = {"bce": 3.0, "mse": 20.0}
 _MOST_DECAY = {"bce": 1e-5, "mse": 5e-4}
+# Adam moves a weight by about the learning rate a step, so the time to settle goes with its inverse.
+_SETTLING_DISTANCE = 5
+_MOST_SETTLING_STEPS = 20_000
 _STEPS_PER_EPOCH = 128
 _BATCH_SIZES = (32, 16384)
 
@@ -55,7 +58,7 @@ class NeuMF:
     )
     weights: Path | None = option(None, "A safetensors file to load instead of training.")
 
-    offers: ClassVar[frozenset[Capability]] = frozenset({"influence"})
+    offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit", "retrain"})
 
     def epoch_rows(self, data: Dataset) -> int:
         return len(data.train.items) * (1 + self.negatives if self.objective == "bce" else 1)
@@ -67,6 +70,10 @@ class NeuMF:
 
     def batch_size_for(self, data: Dataset) -> int:
         return self.batch_size or int(np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, *_BATCH_SIZES))
+
+    def retrain_steps_for(self, data: Dataset) -> int:
+        settled = min(_SETTLING_DISTANCE / self.learning_rate, _MOST_SETTLING_STEPS)
+        return round(max(settled, 2 * self.epoch_rows(data) / self.batch_size_for(data)))
 
     def plan(self, data: Dataset) -> Costs:
         if self.objective == "mse" and (
@@ -90,6 +97,8 @@ class NeuMF:
             fit=0 if self.weights else 2 + epochs * epoch,
             score_user=2e-8 * width * data.n_items,
             influence_user=1e-4 + (1e-7 * width**2 * data.n_items if self.objective == "bce" else 0),
+            retrain_step=(step - 0.8e-3) / 2,
+            retrain_steps=self.retrain_steps_for(data),
         )
 
     def fit(self, context: Context) -> "NeuMFModel":

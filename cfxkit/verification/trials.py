@@ -1,0 +1,135 @@
+"""Experiments on a model: take interactions away, learn again, and see the scores.
+
+Shapes: S seeds, G groups, B users, n items for each user.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from attrs import frozen, validators
+
+from cfxkit.arrays import Floats, Indices, spans
+from cfxkit.config.options import option
+from cfxkit.data.dataset import Dataset
+from cfxkit.progress import Progress
+from cfxkit.protocols import Model, Refit, Retrain, Retraining
+from cfxkit.ranking import SCORES_AT_ONCE, best_unseen, score_items
+
+Sets = Sequence[Sequence[int]]
+"""By user, the items to take away."""
+
+
+@frozen
+class RetrainSettings:
+    groups: int = option(8, "Users share this many retrainings.", validators.ge(2), validators.le(1000))
+    seeds: int = option(3, "Scores are averaged over this many seeds.", validators.ge(1), validators.le(100))
+    steps: int | None = option(
+        None, "Steps of each retraining. Default: the recommender's.", validators.ge(1)
+    )
+    average: bool = option(True, "Average the weights over the second half of the steps, for less noise.")
+
+
+@frozen(eq=False)
+class Trial:
+    """Models in which each user's group lost its sets, beside models in which only other groups did."""
+
+    data: Dataset
+    users: Indices
+    groups: Indices
+    """[S, B] each user's group."""
+    models: Sequence[Sequence[Model]]
+    """[S][G]"""
+
+    def treated(self, items: Indices) -> Floats:
+        """[S, B, n] scores of `items` [B, n] without the user's set."""
+        return self._scores(items, 0)
+
+    def placebo(self, items: Indices, every_group: bool = False) -> Floats:
+        """[S, B, n] scores when only the next group lost its sets, or their mean over all other groups."""
+        shifts = range(1, len(self.models[0]) if every_group else 2)
+        mean: Floats = np.mean([self._scores(items, shift) for shift in shifts], axis=0)
+        return mean
+
+    def first(self) -> Indices:
+        """[B] the best unseen item without the user's set, by the mean score over seeds."""
+        best = np.empty(len(self.users), np.int64)
+        for span in spans(len(self.users), SCORES_AT_ONCE // self.data.n_items):
+            users, total = self.users[span], np.zeros((span.stop - span.start, self.data.n_items))
+            for groups, models in zip(self.groups[:, span], self.models, strict=True):
+                for group in np.unique(groups):
+                    total[groups == group] += models[group].score(users[groups == group])
+            best[span] = best_unseen(total, users, self.data, 1)[0][:, 0]
+        return best
+
+    def refit_slopes(self, items: Indices) -> list[Floats]:
+        """`Refit.refit_slopes`, averaged over a placebo of each seed: smoother than any one model's."""
+        slopes = [
+            np.zeros((items.shape[1], length), np.float32) for length in self.data.train.lengths[self.users]
+        ]
+        for _, at, model in self._placed(1):
+            for one, values in zip(
+                at, cast(Refit, model).refit_slopes(self.users[at], items[at]), strict=True
+            ):
+                slopes[one] += values / len(self.models)
+        return slopes
+
+    def _placed(self, shift: int) -> list[tuple[int, Indices, Model]]:
+        """Each seed, the users of one group, and the model `shift` groups on from theirs."""
+        return [
+            (seed, np.flatnonzero(groups == group), models[(group + shift) % len(models)])
+            for seed, (groups, models) in enumerate(zip(self.groups, self.models, strict=True))
+            for group in np.unique(groups)
+        ]
+
+    def _scores(self, items: Indices, shift: int) -> Floats:
+        scores = np.empty((len(self.models), *items.shape))
+        for seed, at, model in self._placed(shift):
+            scores[seed, at] = score_items(model, self.users[at], items[at], self.data.n_items)
+        return scores
+
+
+def deal(users: int, groups: int, rng: np.random.Generator) -> Indices:
+    """A random group for each user; the groups' sizes differ by at most one."""
+    return rng.permutation(users) % groups
+
+
+def retrain_trials(
+    model: Model,
+    data: Dataset,
+    users: Indices,
+    arms: Sequence[Sets],
+    groups: Indices,
+    seeds: Sequence[int],
+    settings: RetrainSettings,
+    progress: Progress,
+) -> list[Trial]:
+    """A trial for each arm, all with the same `groups` [S, B] and `seeds`.
+
+    The groups of one seed learn from the same batches, so they differ only by what they lost.
+    """
+    count = max(2, int(groups.max()) + 1)  # a lone user's placebo is a group that loses nothing
+    removals = [_rows(data, users, sets) for sets in arms]
+    plans = [
+        Retraining(seed, rows[dealt[owners] == group])
+        for rows, owners in removals
+        for seed, dealt in zip(seeds, groups, strict=True)
+        for group in range(count)
+    ]
+    with progress.task("  retrainings", len(plans)) as advance:
+        models = iter(cast(Retrain, model).retrain(plans, settings.steps, settings.average, advance))
+    return [Trial(data, users, groups, [[next(models) for _ in range(count)] for _ in seeds]) for _ in arms]
+
+
+def refit_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
+    """A trial for each arm. The placebo is a refit on the whole history."""
+    placebo, *treated = (cast(Refit, model).refit(users, sets) for sets in [[()] * len(users), *arms])
+    return [Trial(data, users, np.zeros((1, len(users)), np.int64), [[own, placebo]]) for own in treated]
+
+
+def _rows(data: Dataset, users: Indices, sets: Sets) -> tuple[Indices, Indices]:
+    """The training rows that `sets` name, and for each the position of its user."""
+    rows, owners = data.train.rows(users)
+    named = [at * data.n_items + item for at, items in enumerate(sets) for item in items]
+    chosen = np.isin(owners * data.n_items + data.train.items[rows], named)
+    return rows[chosen], owners[chosen]
