@@ -15,6 +15,7 @@ from cfxkit.stages import Stages
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("CFXKIT_SHARED", ROOT.parent / "shared"))
+REFERENCE_PROTOCOL = {"groups": 8, "seeds": 3, "steps": 5000, "average": False}
 
 
 def _files(folder, **names):

@@ -41,7 +41,13 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
         influences = sum(_INFLUENCES_PER_USE[need] for part in parts for need in part.needs)
         influences += (verify == "refit") * len(pipeline.methods) * _INFLUENCES_PER_USE["refit"]
         retrainings = sum(getattr(part.instance, "retrainings", 0) for part in parts)
-        retrainings += (verify == "retrain") * len(pipeline.methods) * 2 * settings.groups * settings.seeds
+        retrainings += (
+            (verify == "retrain")
+            * len(pipeline.methods)
+            * (1 + settings.random_control)
+            * settings.groups
+            * settings.seeds
+        )
         per_user = costs.score_user + influences * costs.influence_user
         per_user += len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
         seconds = _START_UP_SECONDS + costs.fit + len(cohorts) * per_user

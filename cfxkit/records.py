@@ -76,8 +76,8 @@ class Verdict:
     """...without the set, coming first among all unseen items as well;"""
     placebo: bool
     """...with the user's history whole;"""
-    random: bool
-    """...without a random set of the same size."""
+    random: bool = False
+    """...without a random set of the same size, if that control was run."""
 
     @property
     def caused(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cfxkit.data.dataset import Dataset
 from cfxkit.records import Outcome
 
-_MOST_ITEMS_NAMED = 20
+_MOST_ITEMS_NAMED = 25
 _CHECKS = {
     "retrained": "retraining the model",
     "refit": "learning only your profile again",

@@ -23,12 +23,12 @@ def test_each_stacked_copy_learns_as_recboles_module_does_under_autograd(objecti
     model, _ = random_model(DATA, objective, hidden)
     recipe = Recipe(model.objective, learning_rate=0.01, batch_size=200)
     feed = Feed(DATA.train, DATA.n_items, recipe)
-    kept = np.random.default_rng(0).random((2, len(DATA.train.items))) < 0.7
+    kept = np.random.default_rng(0).random((3, len(DATA.train.items))) < 0.7
     (copies,) = spread(
-        lambda seed: Descent(model.network, recipe, feed, kept, seed).advance(12, averaged=0), [3]
+        lambda seeds: Descent(model.network, recipe, feed, kept, seeds).advance(12, averaged=0), [[3, 3, 4]]
     )
 
-    for copy, rows in zip(copies, kept, strict=True):
+    for copy, rows, seed in zip(copies, kept, [3, 3, 4], strict=True):
         module = random_model(DATA, objective, hidden)[1]
         groups = [
             {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": 0.01},
@@ -36,11 +36,11 @@ def test_each_stacked_copy_learns_as_recboles_module_does_under_autograd(objecti
         ]
         optimiser = torch.optim.Adam(groups, lr=0.01)
         pairs = set(zip(DATA.train.users[rows], DATA.train.items[rows], strict=True))
-        for _, batch in zip(range(12), feed.batches(kept, 3), strict=False):
+        for _, batch in zip(range(12), feed.batches(kept, seed), strict=False):
             keep = [pair in pairs for pair in zip(batch.users, batch.items[0], strict=True)]
             items = torch.from_numpy(batch.items[:, keep] + 1)
             logits = module(torch.from_numpy(batch.users[keep] + 1).expand_as(items), items)
-            targets = batch.targets.expand(batch.items.shape)[:, keep]
+            targets = torch.from_numpy(batch.targets).expand(batch.items.shape)[:, keep]
             optimiser.zero_grad()
             (module.loss if objective == "bce" else torch.nn.MSELoss())(logits, targets).backward()
             optimiser.step()

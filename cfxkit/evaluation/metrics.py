@@ -56,6 +56,7 @@ def measure(
                 f"{name}_rate", partial(_column, partial(_verdict, name)), is_rate=True, needs_verdicts=True
             )
             for name in _VERDICTS
+            if name != "random" or settings.retrain.random_control
         ),
         *(_from_plugin(component, context) for component in settings.metrics),
     ]

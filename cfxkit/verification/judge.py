@@ -5,12 +5,14 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from cfxkit.arrays import Floats, Mask
+from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.context import Context
 from cfxkit.protocols import Model
-from cfxkit.records import Candidate, Outcome, Verdict
+from cfxkit.records import Candidate, Evidence, Outcome, Verdict
 from cfxkit.seeds import derive_seed
 from cfxkit.verification.trials import deal, refit_trials, retrain_trials
+
+_EVIDENCE: dict[str, Evidence] = {"refit": "refit", "retrain": "retrained"}
 
 
 def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Context) -> dict[int, Outcome]:
@@ -25,44 +27,45 @@ def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Cont
         return dict(outcomes)
     users = np.array(list(claims))
     pairs = np.array([[outcomes[user].recommended, claim.replacement] for user, claim in claims.items()])
-    random_sets = [
-        np.random.default_rng(derive_seed(seed, "random", user))
-        .permutation(data.train.of(user))[: len(claim.removed)]
-        .tolist()
-        for user, claim in claims.items()
-    ]
-    arms = [[claim.removed for claim in claims.values()], random_sets]
+    arms = [[claim.removed for claim in claims.values()]]
+    if settings.random_control:
+        arms.append(
+            [
+                _random_set(data.train.of(user), len(claim.removed), seed, user)
+                for user, claim in claims.items()
+            ]
+        )
     if how == "refit":
-        real, random = refit_trials(model, data, users, arms)
+        real, *controls = refit_trials(model, data, users, arms)
     else:
         # Groups are dealt over everyone asked about, so that a user is in the same one for every method.
         groups = deal(len(outcomes), settings.groups, np.random.default_rng(seed))[
             np.isin(list(outcomes), users)
         ]
         seeds = [derive_seed(seed, number) for number in range(settings.seeds)]
-        real, random = retrain_trials(
+        real, *controls = retrain_trials(
             model, data, users, arms, np.tile(groups, (len(seeds), 1)), seeds, settings, context.progress
         )
 
-    columns = (
-        _overtakes(real.treated(pairs)),
-        real.first() == pairs[:, 1],
-        _overtakes(real.placebo(pairs)),
-        _overtakes(random.treated(pairs)),
-    )
-    judged = dict(outcomes)
-    for (user, claim), (true, first, placebo, by_chance) in zip(
-        claims.items(), np.transpose(columns).tolist(), strict=True
-    ):
-        verdict = Verdict(true, true and first, placebo, by_chance)
-        evidence = "refit" if how == "refit" else "retrained"
+    true = overtakes(real.treated(pairs))
+    columns = [true, true & (real.first() == pairs[:, 1]), overtakes(real.placebo(pairs))]
+    columns += [overtakes(control.treated(pairs)) for control in controls]
+    judged, evidence = dict(outcomes), _EVIDENCE[how]
+    for (user, claim), row in zip(claims.items(), np.transpose(columns).tolist(), strict=True):
+        verdict = Verdict(*row)
         chosen = Candidate(claim.removed, claim.replacement, evidence, verdict.caused, verdict.top1)
         judged[user] = attrs.evolve(outcomes[user], chosen=chosen, verdict=verdict)
     return judged
 
 
-def _overtakes(scores: Floats) -> Mask:
+def _random_set(history: Indices, size: int, seed: int, user: int) -> tuple[int, ...]:
+    return tuple(
+        np.random.default_rng(derive_seed(seed, "random", user)).permutation(history)[:size].tolist()
+    )
+
+
+def overtakes(scores: Floats) -> Mask:
     """From [seeds, users, 2] scores of the recommendation and the replacement."""
     recommended, replacement = scores.mean(0).T
-    overtakes: Mask = replacement > recommended
-    return overtakes
+    ahead: Mask = replacement > recommended
+    return ahead

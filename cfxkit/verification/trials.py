@@ -28,6 +28,7 @@ class RetrainSettings:
         None, "Steps of each retraining. Default: the recommender's.", validators.ge(1)
     )
     average: bool = option(True, "Average the weights over the second half of the steps, for less noise.")
+    random_control: bool = option(True, "Also retrain without random sets, which doubles the time.")
 
 
 @frozen(eq=False)

@@ -1,10 +1,9 @@
 """The training loop that both fitting and retraining use: Adam over sampled batches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 from attrs import frozen
 from torch import Tensor
 
@@ -50,7 +49,7 @@ class Feed:
     def batches(self, kept: Mask, seed: int) -> Iterator[Batch]:
         """`kept` [copies, rows] marks the rows each copy learns from. A row's negatives go with it."""
         rng, rows, train = np.random.default_rng(seed), self._rows, self._train
-        labels = torch.eye(1 + self._negatives, 1)
+        labels = np.eye(1 + self._negatives, 1, dtype=np.float32)
         # Batches are evened out, so that no epoch ends on a noisy scrap.
         size = -(-len(rows) // self.steps_per_epoch)
         kept_by_row = np.ascontiguousarray(kept.T)
@@ -62,17 +61,20 @@ class Feed:
             for span in spans(len(rows), size):
                 chosen = np.sort(order[span])  # in order, they read memory faster
                 at = rows[chosen]
-                weights = kept_by_row.take(at, axis=0).T.astype(np.float32, order="C")[:, None]
-                weights /= np.maximum(weights.sum(2, keepdims=True), 1) * len(labels)
-                targets = labels if self._negatives else torch.from_numpy(train.ratings[at])[None]
-                yield Batch(train.users[at], items.take(chosen, axis=0).T, targets, torch.from_numpy(weights))
+                weights = kept_by_row.take(at, axis=0).T.astype(np.float32, order="C")
+                weights /= np.maximum(weights.sum(1, keepdims=True), 1) * len(labels)
+                targets = labels if self._negatives else train.ratings[at][None]
+                yield Batch(train.users[at], items.take(chosen, axis=0).T, targets, weights)
 
 
 class Descent:
-    """Trains copies of a network from a fresh optimiser, one for each row of `kept`."""
+    """Trains copies of a network from a fresh optimiser, one for each row of `kept` and each of `seeds`."""
 
-    def __init__(self, start: Network, recipe: Recipe, feed: Feed, kept: Mask, seed: int) -> None:
-        self._stack, self._batches = Stack(start, len(kept)), feed.batches(kept, seed)
+    def __init__(self, start: Network, recipe: Recipe, feed: Feed, kept: Mask, seeds: Sequence[int]) -> None:
+        self._stack = Stack(start, len(kept))
+        # Neighbours with the same seed get the same batches, which are drawn only once.
+        runs = itertools.groupby(range(len(kept)), seeds.__getitem__)
+        self._batches = zip(*(feed.batches(kept[list(copies)], seed) for seed, copies in runs), strict=True)
         self._loss_slope = _cross_entropy if isinstance(recipe.objective, CrossEntropy) else _squared_error
         values, gradient, cut = self._stack.values, self._stack.gradient, self._stack.first_bias
         self._optimisers = (
@@ -83,9 +85,9 @@ class Descent:
     def advance(self, steps: int, averaged: int) -> list[Network]:
         """Take steps, and return each copy's mean weights over the last `averaged` of them, or its last."""
         mean, count = self._stack.values.clone(), 0
-        for step, batch in enumerate(itertools.islice(self._batches, steps)):
+        for step, batches in enumerate(itertools.islice(self._batches, steps)):
             stop_if_cancelled()
-            self._stack.differentiate(batch, self._loss_slope)
+            self._stack.differentiate(batches, self._loss_slope)
             for optimiser in self._optimisers:
                 optimiser.step()
             left = steps - 1 - step

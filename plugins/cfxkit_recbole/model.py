@@ -1,6 +1,6 @@
 """A trained NeuMF."""
 
-from collections import defaultdict
+import math
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from attrs import frozen
 
-from cfxkit import Advance, Dataset, Retraining, spans
+from cfxkit import Advance, Dataset, Retraining
 from cfxkit.embedding import EmbeddingModel, spread
 from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.network import Network
@@ -17,6 +17,9 @@ from cfxkit_recbole.neumf import NeuMF
 from cfxkit_recbole.storage import read_state, write_state
 
 FILE_NAME = "model.safetensors"
+# A stack should be wide enough to share the overhead of a step, and narrow enough for the processor's cache.
+_ROWS_PER_STEP = 32768
+_COPIES_PER_STACK = (4, 16)
 
 
 @frozen(eq=False, slots=False)
@@ -43,12 +46,12 @@ class NeuMFModel(EmbeddingModel):
             kept = np.ones((len(stack), len(self.data.train.items)), bool)
             for copy, at in enumerate(stack):
                 kept[copy, plans[at].without] = False
-            descent = Descent(self.network, recipe, feed, kept, plans[stack[0]].seed)
+            descent = Descent(self.network, recipe, feed, kept, [plans[at].seed for at in stack])
             networks = descent.advance(steps, averaged=steps // 2 if average else 0)
             advance(len(stack))
             return networks
 
-        stacks = _stacks(plans)
+        stacks = _stacks(plans, recipe.batch_size)
         networks = dict(zip(chain(*stacks), chain(*spread(train, stacks)), strict=True))
         return [EmbeddingModel(networks[at], self.objective, self.data) for at in range(len(plans))]
 
@@ -57,11 +60,12 @@ class NeuMFModel(EmbeddingModel):
         write_state(folder / FILE_NAME, state, self.options, self.data)
 
 
-def _stacks(plans: Sequence[Retraining]) -> list[list[int]]:
-    """Positions of plans that can learn side by side, because they have the same seed."""
-    by_seed = defaultdict(list)
-    for at, plan in enumerate(plans):
-        by_seed[plan.seed].append(at)
-    # Wider stacks are a little faster, but only where there are enough of them to keep the cores busy.
-    width = 8 if len(plans) >= 48 else 4
-    return [same[span] for same in by_seed.values() for span in spans(len(same), width)]
+def _stacks(plans: Sequence[Retraining], batch_size: int) -> list[list[int]]:
+    """Positions of plans, with equal seeds together, in an even number of stacks so that no core idles."""
+    width = np.clip(_ROWS_PER_STEP // batch_size, *_COPIES_PER_STACK)
+    by_seed = np.argsort([plan.seed for plan in plans], kind="stable")
+    return [
+        stack.tolist()
+        for stack in np.array_split(by_seed, 2 * math.ceil(len(plans) / width / 2))
+        if len(stack)
+    ]

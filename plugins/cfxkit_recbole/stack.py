@@ -1,10 +1,10 @@
-"""Several copies of one NeuMF that learn side by side from the same batches.
+"""Several copies of one NeuMF that learn side by side.
 
 A step of so small a model is mostly overhead. Stacking shares it, and the gradient written out saves
 autograd's copies. Shapes: R copies, P interactions in a batch, m items for each, d the embedding width.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,20 +12,22 @@ from attrs import frozen
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from cfxkit import Indices
+from cfxkit import Floats, Indices
 from cfxkit_recbole.network import Network, through_relu
 
 
 @frozen(eq=False)
 class Batch:
+    """Rows for C of the copies."""
+
     users: Indices
     """[P]"""
     items: Indices
     """[m, P]: the interactions' own items, then any negatives."""
-    targets: Tensor
+    targets: Floats
     """[m, P], or [m, 1] where they are the same for every interaction."""
-    weights: Tensor
-    """[R, 1, P]: each row's weight in each copy's loss."""
+    weights: Floats
+    """[C, P]: each row's weight in each copy's loss."""
 
 
 LossSlope = Callable[[Tensor, Tensor], Tensor]
@@ -43,24 +45,32 @@ class _Parts:
 
 
 class _Lookup:
-    """The same n rows of every copy's table, and the sums that carry gradients back to the table."""
+    """n rows of each copy's table, and the sums that carry gradients back to the table."""
 
-    def __init__(self, rows: Indices, table: Tensor) -> None:
-        self._copies, size = table.shape[:2]
-        copy, n = np.arange(self._copies)[:, None], len(rows)
+    def __init__(self, rows: Indices, sharing: list[int], size: int) -> None:
+        """`rows` [batches, n] are read by `sharing` copies each, from tables of `size` rows."""
+        self._copies, n = sum(sharing), rows.shape[1]
         # A plain sort of packed keys is several times faster than argsort.
         order = np.sort((rows << n.bit_length()) | np.arange(n)) & ((1 << n.bit_length()) - 1)
-        counts = np.bincount(rows, minlength=size)
-        self._rows = torch.from_numpy((rows + size * copy).ravel())
-        self._order = torch.from_numpy((order + n * copy).ravel())
-        self._starts = torch.from_numpy((counts.cumsum() - counts + n * copy).ravel())
+        counts = np.array([np.bincount(own, minlength=size) for own in rows])
+
+        def flat(indices: Indices, stride: int) -> Tensor:
+            by_copy = indices.astype(np.int32).repeat(sharing, axis=0)
+            by_copy += np.arange(0, self._copies * stride, stride, np.int32)[:, None]
+            return torch.from_numpy(by_copy.ravel())
+
+        self._rows, self._order, self._starts = (
+            flat(rows, size),
+            flat(order, n),
+            flat(counts.cumsum(1) - counts, n),
+        )
 
     def read(self, table: Tensor) -> Tensor:
         """[R, n, width] out of [R, size, width]."""
         return table.flatten(0, 1).index_select(0, self._rows).view(self._copies, -1, table.shape[2])
 
     def totals(self, values: Tensor) -> Tensor:
-        """[R, size, width] sums of values [R, n, width]. `embedding_bag` does this faster than `index_add`."""
+        """[R, size, width] sums of values [R, n, width]. `embedding_bag` is faster than `index_add`."""
         sums = embedding_bag(self._order, values.flatten(0, 1), self._starts, mode="sum")
         return sums.view(self._copies, -1, values.shape[2])
 
@@ -91,11 +101,16 @@ class Stack:
             for copy in range(len(part.gmf))
         ]
 
-    def differentiate(self, batch: Batch, loss_slope: LossSlope) -> None:
-        """Set `gradient` to that of each copy's weighted loss on the batch."""
-        value, slope = self._value, self._slope
-        (m, p), (r, _, d) = batch.items.shape, value.gmf.shape
-        users, items = _Lookup(batch.users, value.user_gmf), _Lookup(batch.items.ravel(), value.item_gmf)
+    def differentiate(self, batches: Sequence[Batch], loss_slope: LossSlope) -> None:
+        """Set `gradient` to that of each copy's weighted loss. The batches, of one size, serve the copies in turn."""
+        value, slope, sharing = self._value, self._slope, [len(batch.weights) for batch in batches]
+        (m, p), (r, _, d) = batches[0].items.shape, value.gmf.shape
+        users = _Lookup(np.array([batch.users for batch in batches]), sharing, value.user_gmf.shape[1])
+        items = _Lookup(
+            np.array([batch.items.ravel() for batch in batches]), sharing, value.item_gmf.shape[1]
+        )
+        targets = torch.from_numpy(np.array([batch.targets for batch in batches]).repeat(sharing, axis=0))
+        row_weights = torch.from_numpy(np.concatenate([batch.weights for batch in batches])[:, None])
         from_user, from_item = value.weights[0].chunk(2, 2)
 
         def per_interaction(rows: Tensor) -> Tensor:
@@ -112,7 +127,7 @@ class Stack:
         user_gmf, item_gmf = users.read(value.user_gmf), items.read(value.item_gmf).view(r, m, p, d)
         products = item_gmf * user_gmf[:, None]
         logits = hidden.baddbmm_(value.gmf, products.view(r, m * p, d).mT)
-        error = loss_slope(logits.view(r, m, p), batch.targets).mul_(batch.weights)
+        error = loss_slope(logits.view(r, m, p), targets).mul_(row_weights)
 
         delta = error.view(r, 1, m * p)
         torch.bmm(delta, products.view(r, m * p, d), out=slope.gmf)
