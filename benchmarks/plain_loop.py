@@ -1,4 +1,4 @@
-"""Retraining as one would write it first: RecBole's module, autograd and torch's Adam, one model at a time."""
+"""Plain retraining: RecBole's module, autograd and torch's Adam, one model at a time."""
 
 import numpy as np
 import torch

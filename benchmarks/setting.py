@@ -2,10 +2,12 @@
 
 import os
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
-from cfxkit import Context
+import cfxkit
+from cfxkit import Candidate, Context, Outcome
 from cfxkit.config.document import overridden, read_document
 from cfxkit.config.validation import validate
 from cfxkit.progress import Progress
@@ -47,6 +49,39 @@ def trained(name):
     """A named pipeline's model."""
     pipeline, context = load(name)
     return train(pipeline, context, Stages(context.progress))
+
+
+def run(name, overrides, **options):
+    """A named pipeline's results, with some settings changed."""
+    path, own = PIPELINES[name]
+    with tempfile.TemporaryDirectory() as folder:
+        return cfxkit.run(path, overrides=own | overrides, out=folder, **options)
+
+
+def claims(name, generator):
+    """By user index, a generator's unjudged outcomes on a named pipeline."""
+    data = load(name)[1].data
+    users, items = ({name: at for at, name in enumerate(ids)} for ids in (data.user_ids, data.item_ids))
+    settings = {"methods": {"m": {"generator": generator}}, "users": {}, "evaluate": {"verify": "none"}}
+    return {
+        users[row.user]: Outcome(
+            users[row.user],
+            row.status,
+            items.get(row.recommended),
+            Candidate(tuple(map(items.get, row.removed)), items[row.replacement]) if row.removed else None,
+        )
+        for row in run(name, settings).explanations
+    }
+
+
+def rates(outcomes):
+    """Judged outcomes in a line."""
+    verdicts = [outcome.verdict for outcome in outcomes.values() if outcome.verdict]
+    shares = {
+        name: sum(getattr(v, name) for v in verdicts) / len(outcomes)
+        for name in ("true", "placebo", "caused")
+    }
+    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
 
 
 def median_seconds(contenders, repeats):

@@ -1,13 +1,12 @@
 """How true, how small and how well fitted explanations are: python benchmarks/truth.py DATA [OPTIONS]"""
 
 import argparse
-import tempfile
 from functools import cache
 
 import numpy as np
+import setting
 from attrs import frozen
 from scipy import sparse
-from setting import PIPELINES, REFERENCE_PROTOCOL
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
@@ -55,28 +54,26 @@ class Plugin:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", choices=PIPELINES)
+    parser.add_argument("data", choices=setting.PIPELINES)
     parser.add_argument("--reference", action="store_true", help="5,000 steps and no averaging")
     parser.add_argument("--equal-size", action="store_true", help="add methods whose sets are equally large")
     parser.add_argument("--random-control", action="store_true")
     options = parser.parse_args()
 
-    path, overrides = PIPELINES[options.data]
     likenesses = ["audience"] if options.data == "oracle" else ["audience", "genres"]
     methods = METHODS | (EQUAL_SIZE if options.equal_size else {})
-    overrides = overrides | {
+    overrides = {
         "methods": methods,
         "users": {"cohorts": ["niche", "blockbuster"], "others": True},
         "evaluate": {
             "metrics": ["epd", "pjs", *({"use": kind, "kind": kind} for kind in likenesses)],
             "retrain": {"random_control": options.random_control}
-            | (REFERENCE_PROTOCOL if options.reference else {}),
+            | (setting.REFERENCE_PROTOCOL if options.reference else {}),
         },
     }
     if options.data == "ml-1m":
         overrides["data.item_columns"] = {"item": 0, "title": 1, "description": 2}
-    with tempfile.TemporaryDirectory() as folder:
-        run = cfxkit.run(path, overrides=overrides, out=folder, plugins=[Plugin()], progress=True)
+    run = setting.run(options.data, overrides, plugins=[Plugin()], progress=True)
 
     table = run.frame("metrics").query("method in @methods")
     overall = table.query("cohort == 'all' and (metric in @OVERALL or metric in @likenesses)")

@@ -84,9 +84,9 @@ class MethodRunner:
             users, self.rankings.top(np.array(users, np.int64), depth), strict=True
         ):
             if len(ranking):
-                history, dropped = self.context.data.train.of(user), filtered.get(user)
-                removable = ~np.isin(history, dropped) if dropped else np.ones(len(history), bool)
-                queries.append(Query(user, history, removable, ranking, scores))
+                history = self.context.data.train.of(user)
+                query = Query(user, history, np.ones(len(history), bool), ranking, scores)
+                queries.append(query.protecting(filtered.get(user, ())))
         return queries
 
     def _ask(
@@ -131,7 +131,11 @@ class MethodRunner:
         self, filtered: Filtered, proposals: dict[int, Proposal], component: Component[Any], context: Context
     ) -> dict[int, Outcome]:
         def choose(queries: list[Query]) -> Any:
-            return component.instance.select(queries, [proposals[query.user] for query in queries], context)
+            own = [proposals[query.user] for query in queries]
+            narrowed = [
+                query.protecting(proposal.protected) for query, proposal in zip(queries, own, strict=True)
+            ]
+            return component.instance.select(narrowed, own, context)
 
         open_users = [user for user, proposal in proposals.items() if proposal.candidates]
         chosen = {query.user: choice for query, choice in self._ask(component, open_users, filtered, choose)}

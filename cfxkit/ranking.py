@@ -36,7 +36,7 @@ class Rankings:
 
 
 def best_unseen(scores: Floats, users: Indices, data: Dataset, depth: int) -> tuple[Indices, Floats]:
-    """[users, depth] items and scores, best first, with ties to the lower index; -inf past the last unseen."""
+    """[users, depth] items and scores, best first; ties go to the lower index; -inf where none is left."""
     if scores.shape != (len(users), data.n_items) or np.isnan(scores.max()):
         raise ComponentError("The recommender must give every user a number for every item.")
     scores = scores.astype(np.result_type(scores, np.float32))

@@ -1,8 +1,10 @@
 """What components pass each other. Users and items are dense indices here."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from attrs import frozen
+import numpy as np
+from attrs import evolve, frozen
 
 from cfxkit.arrays import Floats, Indices, Mask
 
@@ -26,6 +28,10 @@ class Query:
     @property
     def recommended(self) -> int:
         return int(self.ranking[0])
+
+    def protecting(self, items: Sequence[int]) -> "Query":
+        """The same query with `items` no longer removable."""
+        return evolve(self, removable=self.removable & ~np.isin(self.history, items)) if items else self
 
 
 @frozen
@@ -64,6 +70,8 @@ class Proposal:
     """Whether the search stopped because its budget ran out."""
     error: str | None = None
     """Why this user could not be worked on."""
+    protected: tuple[int, ...] = ()
+    """Items that the selector must not bring into a set either."""
 
 
 @frozen

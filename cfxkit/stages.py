@@ -92,7 +92,7 @@ class Stages:
             draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self._folder))
         except OSError as error:
             raise InputError(
-                f"Cannot write to the cache {self._folder}: {error.strerror}. Set CFXKIT_CACHE to another folder."
+                f"Cannot write to the cache {self._folder}: {error.strerror}. Set CFXKIT_CACHE elsewhere."
             ) from None
         try:
             yield draft

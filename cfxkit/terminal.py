@@ -43,7 +43,10 @@ def show_run(run: Run) -> None:
 
 
 def show_plan(plan: Plan) -> None:
-    sizes = "{users:,} users, {items:,} items; {train:,} training, {validation:,} validation and {test:,} test interactions"
+    sizes = (
+        "{users:,} users, {items:,} items; "
+        "{train:,} training, {validation:,} validation and {test:,} test interactions"
+    )
     cohorts = ", ".join(f"{count:,} {name}" for name, count in plan.cohorts.items() if name != EVERYONE)
     lines = [
         "The pipeline is valid.",

@@ -22,7 +22,7 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
                 else ""
             )
             raise InputError(
-                f"users.ids: unknown user {named}{more}: not in the data, or dropped by min_rating or k_core. "
+                f"users.ids: unknown user {named}{more}: absent, or dropped by min_rating or k_core. "
                 + suggest(unknown[0], data.user_ids)
             )
         return dict.fromkeys(sorted(index[name] for name in settings.ids), EVERYONE)

@@ -23,14 +23,16 @@ def explain_in_words(outcome: Outcome, data: Dataset) -> str:
     if chosen is None:
         reason = {"budget_exhausted": " within the search budget", "error": f": {outcome.error}"}
         return f"{opening} No explanation was found{reason.get(outcome.status, '')}."
+    check = _CHECKS[chosen.evidence]
     if chosen.holds is False:
-        return f"{opening} No explanation is given: the set that was proposed failed its check by {_CHECKS[chosen.evidence]}."
+        return f"{opening} There is no explanation: the proposed set failed its check by {check}."
     removed = _listing([data.label(item) for item in chosen.removed])
     if chosen.replacement is None or chosen.evidence == "none":
         return f"{opening} Your history includes {removed}; no effect on the recommendation is claimed."
     replacement = data.label(chosen.replacement)
     if chosen.holds is None or chosen.evidence == "estimated":
-        return f"{opening} By an unchecked estimate, without {removed} in your history, {replacement} might rank above it."
+        guess = f"without {removed} in your history, {replacement} might rank above it"
+        return f"{opening} By an unchecked estimate, {guess}."
     # A refit leaves the rest of the model as it was, so it is only a better estimate.
     would = "would probably" if chosen.evidence == "refit" else "would"
     change = (
@@ -38,7 +40,7 @@ def explain_in_words(outcome: Outcome, data: Dataset) -> str:
         if chosen.comes_first
         else f"{replacement} {would} rank above it"
     )
-    return f"{opening} Without {removed} in your history, {change} (checked by {_CHECKS[chosen.evidence]})."
+    return f"{opening} Without {removed} in your history, {change} (checked by {check})."
 
 
 def _listing(labels: Sequence[str]) -> str:

@@ -72,7 +72,7 @@ def test_baselines_match_another_methods_sizes(pipeline):
             counts[log["item"][log.user == accent.user]].nlargest(len(accent.removed))
         )
         assert (popular.replacement, popular.evidence, random.evidence) == (None, "none", "none")
-        assert "would" not in popular.text + random.text
+        assert not popular.removed or all("no effect" in row.text for row in (popular, random))
 
 
 def test_filters_narrow_only_what_may_be_removed(pipeline):

@@ -138,8 +138,8 @@ class _Reader:
         ]
         self.problems.add(
             key,
-            f"{who!r} needs {' and '.join(sorted(lacking))}, which the recommender {recommender.name!r} does not "
-            f"offer. Recommenders that do: {', '.join(recommenders) or 'none'}. "
+            f"{who!r} needs {' and '.join(sorted(lacking))}, which {recommender.name!r} does not offer. "
+            f"Recommenders that do: {', '.join(recommenders) or 'none'}. "
             f"Generators that fit {recommender.name!r}: {', '.join(generators) or 'none'}.",
         )
 

@@ -54,12 +54,12 @@ def accuracy_warning(run: Run) -> str | None:
         if row.method.startswith(MODEL_PREFIX) and row.metric == "ndcg@10"
     ]
     if len(values) == 2 and values[0] <= values[1]:
-        return "The recommender ranks no better than popularity does, so its explanations say little about taste."
+        return "The recommender is no better than popularity, so its explanations say little about taste."
     return None
 
 
 def sample_explanations(run: Run, users: int) -> dict[str, list[Explanation]]:
-    """By user, each method's explanation, for users spread evenly over those whom the first method explains."""
+    """By user, each method's explanation, for an even spread of those whom the first method explains."""
     first = [row for row in run.explanations if row.method == run.explanations[0].method]
     pool = [row.user for row in first if row.status == "found" and row.holds is not False] or [
         row.user for row in first

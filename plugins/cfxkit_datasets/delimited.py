@@ -20,7 +20,7 @@ _MOST_COLUMNS = 10_000
 def read_delimited(
     path: Path, schema: Schema, mapping: ColumnMap, separator: str | None, encoding: str | None
 ) -> pd.DataFrame:
-    """A column of stripped strings for each role found, indexed by row number in the file, without empty rows."""
+    """A column of stripped strings for each role found, indexed by row number, without empty rows."""
     text = _read_text(path, encoding)
     layout = find_layout(text, schema, mapping, separator, str(path))
     if not (layout.has_header or mapping):

@@ -67,7 +67,7 @@ def find_layout(text: str, schema: Schema, mapping: ColumnMap, separator: str | 
             return Layout(choice, rows, named.index(max(named)), has_header=True)
     if not usable:
         raise InputError(
-            f"{where}: found no columns. Fields must be separated by commas, semicolons, tabs, |, :: or spaces, "
+            f"{where}: found no columns. Separate them by commas, semicolons, tabs, |, :: or spaces, "
             "or by what data.separator names."
         )
     choice = max(usable, key=lambda choice: (choice != " ", widths[choice][1]))

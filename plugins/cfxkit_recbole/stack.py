@@ -56,7 +56,7 @@ class _Lookup:
 
         def flat(indices: Indices, stride: int) -> Tensor:
             by_copy = indices.astype(np.int32).repeat(sharing, axis=0)
-            by_copy += np.arange(0, self._copies * stride, stride, np.int32)[:, None]
+            by_copy += np.arange(0, self._copies * stride, stride, dtype=np.int32)[:, None]
             return torch.from_numpy(by_copy.ravel())
 
         self._rows, self._order, self._starts = (
@@ -102,7 +102,7 @@ class Stack:
         ]
 
     def differentiate(self, batches: Sequence[Batch], loss_slope: LossSlope) -> None:
-        """Set `gradient` to that of each copy's weighted loss. The batches, of one size, serve the copies in turn."""
+        """Set `gradient` to that of each copy's loss. The batches, of one size, serve the copies in turn."""
         value, slope, sharing = self._value, self._slope, [len(batch.weights) for batch in batches]
         (m, p), (r, _, d) = batches[0].items.shape, value.gmf.shape
         users = _Lookup(np.array([batch.users for batch in batches]), sharing, value.user_gmf.shape[1])

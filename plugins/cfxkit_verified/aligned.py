@@ -85,7 +85,7 @@ class _Search:
         return max(found, key=lambda pair: pair[1])[0]
 
     def choice(self) -> Candidate | None:
-        """The best set that holds on all the evidence or, failing that, one that passed the generator's check."""
+        """The best set that holds on all the evidence, or else one that passed the generator's check."""
         forecast, gains = self.forecast, self.forecast.gains()
         held = [
             (self._fit.of_tested(test.removed, rival, gains[rival]), test, rival)

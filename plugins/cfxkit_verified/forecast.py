@@ -140,4 +140,5 @@ def _pooled(repeats: list[Test]) -> Test:
 
 def below(z: Floats) -> Floats:
     """The chance that a standard normal variable is below z, to within 0.01."""
-    return (1 + np.tanh(0.851 * z)) / 2
+    chance: Floats = (1 + np.tanh(0.851 * z)) / 2
+    return chance

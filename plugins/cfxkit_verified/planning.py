@@ -14,7 +14,7 @@ _RIVALS_WEIGHED = 12
 
 @frozen
 class Planner:
-    """A set is worth its chance of holding, plus a share of its chance of first place, less its items' cost."""
+    """A set is worth its chance of holding, plus some of its chance of first place, less its items' cost."""
 
     max_size: int
     item_cost: float
@@ -26,7 +26,9 @@ class Planner:
         order, totals = self._prefixes(forecast, gains, rivals)
         sizes = np.arange(1, order.shape[1] + 1)
         chance = forecast.chance(totals, rivals[:, None], UNTESTED_DOUBT)
-        shortlist = np.argsort(-(chance - self.item_cost * sizes).max(1), kind="stable")[:_RIVALS_WEIGHED]
+        reach = _reach(totals, forecast.lead[rivals, None])
+        rough = _working_first(chance - self.item_cost * sizes, reach)
+        shortlist = np.argsort(-rough.max(1), kind="stable")[:_RIVALS_WEIGHED]
         rivals, order, totals, chance = (
             rivals[shortlist],
             order[shortlist],
@@ -38,9 +40,9 @@ class Planner:
         after = gains[contenders][:, order].cumsum(-1) - forecast.lead[contenders, None, None]
         after[contenders[:, None] == rivals] = -np.inf
         margins = totals - forecast.lead[rivals, None] - after.max(0)
-        # Where no set is worth its cost, one that is expected to work still beats none.
-        works = (totals > forecast.lead[rivals, None]) & (forecast.lead[rivals, None] > 0)
-        worth = self._worth(chance, margins / forecast.noise[rivals, None], sizes) + works
+        worth = _working_first(
+            self._worth(chance, margins / forecast.noise[rivals, None], sizes), reach[shortlist]
+        )
         sets = [
             tuple(sorted(order[rival, : worth[rival].argmax() + 1].tolist()))
             for rival in np.argsort(-worth.max(1), kind="stable")
@@ -50,8 +52,8 @@ class Planner:
     def sees_a_way(self, forecast: Forecast) -> bool:
         """Whether some set is still expected to work."""
         rivals = self._rivals(forecast)
-        totals, leads = self._prefixes(forecast, forecast.gains(), rivals)[1], forecast.lead[rivals]
-        return bool(((totals.max(1) > leads) & (leads > 0)).any())
+        totals = self._prefixes(forecast, forecast.gains(), rivals)[1]
+        return bool(_reach(totals, forecast.lead[rivals, None]).max() > 1)
 
     def passed(self, forecast: Forecast, retrained: bool) -> list[Candidate]:
         """Each tried set that held, with its best rival, best first."""
@@ -79,3 +81,13 @@ class Planner:
         removable = np.flatnonzero(forecast.query.removable)
         order = removable[np.argsort(-gains[rivals][:, removable], axis=1)[:, : self.max_size]]
         return order, gains[rivals[:, None], order].cumsum(1)
+
+
+def _reach(gains: Floats, leads: Floats) -> Floats:
+    """The share of a lead that a gain closes; 0 for a rival that wins by drift alone."""
+    return gains / np.where(leads > 0, leads, np.inf)
+
+
+def _working_first(worth: Floats, reach: Floats) -> Floats:
+    """Sets expected to work, by worth. Then the others by reach, as the closest is the one to learn from."""
+    return np.where(reach > 1, worth, worth.min() - 2 + reach)

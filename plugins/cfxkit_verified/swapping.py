@@ -8,7 +8,7 @@ from cfxkit_verified.forecast import TESTED_DOUBT, UNTESTED_DOUBT, Forecast
 
 _MOST_MOVES = 12
 _OUTSIDERS = 96
-"""Of a long history, only this many items with the most gain, and this many spread over popularity, may join."""
+"""Of a long history, this many items with most gain may join, and this many spread over popularity."""
 
 
 @frozen(eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import attrs
-import numpy as np
 from attrs import frozen, validators
 
 from cfxkit import Capability, Context, Dataset, InputError, Proposal, Query, option, suggest
@@ -52,7 +51,7 @@ class Verified:
         for name in [*self.protected, self.replacement]:
             if name is not None and name not in known:
                 raise InputError(
-                    f"The generator 'verified' names the unknown item {name!r}. {suggest(name, data.item_ids)}"
+                    f"'verified' names the unknown item {name!r}. {suggest(name, data.item_ids)}"
                 )
 
     def generate(self, queries: Sequence[Query], context: Context) -> list[Proposal]:
@@ -68,7 +67,7 @@ class Verified:
         return [proposals.get(query.user, Proposal()) for query in queries]
 
     def _search(self, experiments: Experiments, planner: Planner) -> None:
-        """Each plan builds on all tests so far, so a set that fell short grows and one with room to spare shrinks."""
+        """Each plan builds on all tests so far: a set that fell short grows, and one with room shrinks."""
         forecasts = experiments.forecasts
         plans = [planner.best_sets(forecast, _RIVALS_REFITTED) for forecast in forecasts]
         experiments.refit(list(zip(*plans, strict=True)))
@@ -83,12 +82,14 @@ class Verified:
         if self.budget:
             passed += planner.passed(forecast, retrained=False)
         # A smaller set that scored lower is less likely to hold, and must not tempt a selector.
-        return Proposal(tuple(other for other in passed if len(other.removed) >= len(passed[0].removed)))
+        alternatives = tuple(other for other in passed if len(other.removed) >= len(passed[0].removed))
+        query = forecast.query
+        return Proposal(alternatives, protected=tuple(query.history[~query.removable].tolist()))
 
 
 def _start(query: Query, protected: list[int], wanted: int | None) -> Forecast | None:
     """None where there is no rival, or nothing to remove."""
-    query = attrs.evolve(query, removable=query.removable & ~np.isin(query.history, protected))
+    query = query.protecting(protected)
     if len(query.ranking) < 2 or not query.removable.any() or wanted in (query.recommended, *query.history):
         return None
     return Forecast.begin(query, [] if wanted is None else [wanted])

@@ -1,0 +1,82 @@
+"""How far cheaper checks agree with dearer ones, on ML-100K: python benchmarks/agreement.py
+
+Shared retraining is compared with one retraining per user, with training from scratch, and with a refit.
+Retraining is noisy, so shared retraining on other seeds shows what agreement to expect.
+"""
+
+import attrs
+import numpy as np
+from setting import claims, load, rates, trained
+
+from cfxkit import Context
+from cfxkit.embedding import spread
+from cfxkit.verification.judge import judge
+from cfxkit.verification.trials import RetrainSettings
+from cfxkit_recbole.compat import build_neumf
+from cfxkit_recbole.model import NeuMFModel
+from cfxkit_recbole.network import Network
+
+SAMPLE = 96
+SCRATCH_STEPS = 3000
+
+
+@attrs.frozen
+class FromScratch:
+    """Retrains from new random weights, one start for each seed, for about as long as the fit took."""
+
+    model: NeuMFModel
+
+    def retrain(self, plans, steps, average, advance):
+        data, options, seeds = (
+            self.model.data,
+            self.model.options,
+            list(dict.fromkeys(plan.seed for plan in plans)),
+        )
+        modules = [
+            build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, seed) for seed in seeds
+        ]
+
+        def train(at):
+            start = NeuMFModel.of(Network.from_state(modules[at].state_dict()), options, data)
+            return start.retrain(
+                [plan for plan in plans if plan.seed == seeds[at]], SCRATCH_STEPS, average, advance
+            )
+
+        return [model for models in spread(train, range(len(seeds))) for model in models]
+
+
+def compare(label, judged, shared):
+    pairs = [(outcome.verdict, shared[user].verdict) for user, outcome in judged.items() if outcome.verdict]
+    same = ", ".join(
+        f"same {name} for {np.mean([getattr(a, name) == getattr(b, name) for a, b in pairs]):.0%}"
+        for name in ("true", "caused")
+    )
+    print(f"  {label}: {rates(judged)}; {same}", flush=True)
+
+
+def main():
+    model, data = trained("ml-100k"), load("ml-100k")[1].data
+    sample = np.sort(np.random.default_rng(0).permutation(data.n_users)[:SAMPLE]).tolist()
+
+    def check(outcomes, seed, how="retrain", trainer=model, **settings):
+        return judge(
+            outcomes,
+            how,
+            trainer,
+            Context(data, seed, retraining=RetrainSettings(random_control=False, **settings)),
+        )
+
+    for generator in ("accent", "verified"):
+        outcomes = claims("ml-100k", generator)
+        shared = check(outcomes, seed=0)
+        print(f"{generator}, shared retraining: {rates(shared)}")
+        compare("other seeds", check(outcomes, seed=1), shared)
+        compare("refit", check(outcomes, seed=1, how="refit"), shared)
+        compare("from scratch", check(outcomes, seed=1, trainer=FromScratch(model)), shared)
+        print(f"  {SAMPLE} users, shared retraining: {rates({user: shared[user] for user in sample})}")
+        few = {user: outcomes[user] for user in sample}
+        compare("one retraining each, same seeds", check(few, seed=0, groups=SAMPLE), shared)
+
+
+if __name__ == "__main__":
+    main()
