@@ -1,35 +1,28 @@
 """The flow: data, recommender, users, each method, metrics, report."""
 
-import importlib.metadata
-import platform
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from cfxkit import run_folder
 from cfxkit.config.component import plain
-from cfxkit.config.options import is_frame
-from cfxkit.config.pipeline import MODEL_PREFIX, Pipeline, running_order
+from cfxkit.config.pipeline import Pipeline, running_order
 from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
-from cfxkit.evaluation.accuracy import SampledRanking
-from cfxkit.evaluation.metrics import Scoreboard, measure
-from cfxkit.evaluation.resampling import Resampler
-from cfxkit.fingerprints import code_fingerprint, content_hash, fingerprint
+from cfxkit.evaluation.accuracy import measure_accuracy
+from cfxkit.evaluation.metrics import measure
+from cfxkit.fingerprints import fingerprint
+from cfxkit.identity import data_inputs, make_manifest, model_key, run_key
 from cfxkit.methods import Explained, MethodRunner
 from cfxkit.progress import Progress
 from cfxkit.protocols import Costs, Model
-from cfxkit.ranking import Rankings, score_items
+from cfxkit.ranking import Rankings
 from cfxkit.records import Outcome
 from cfxkit.results import Explanation, Measurement, Run
-from cfxkit.seeds import derive_seed
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
 from cfxkit.verification.judge import judge
-
-_LIBRARIES = ("cfxkit", "torch", "recbole", "numpy", "pandas")
 
 
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
@@ -40,20 +33,16 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     data, cohorts = context.data, choose_users(pipeline.users, context)
     plan_costs(pipeline, data)
 
-    model_key = _model_key(pipeline, data)
-    run_key = _run_key(pipeline, model_key, cohorts)
-    folder = run_folder.RunFolder(out or Path("runs", f"{pipeline.name}-{run_key[:8]}"), run_key[:32])
+    key = run_key(pipeline, data, cohorts)
+    folder = run_folder.RunFolder(out or Path("runs", f"{pipeline.name}-{key[:8]}"), key[:32])
     if finished := folder.finished():
         progress.say(f"{folder.path} already holds this run.")
         return finished
 
     model = train(pipeline, context, stages)
-    accuracy = stages.value(
-        "accuracy", model_key, partial(_accuracy, pipeline, model, data), list[Measurement]
-    )
-    explained = _explain(
-        pipeline, attrs.evolve(context, model=model), model, list(cohorts), stages, model_key
-    )
+    measure_model = partial(measure_accuracy, pipeline.recommender.name, model, data, pipeline.seed)
+    accuracy = stages.value("accuracy", model_key(pipeline, data), measure_model, list[Measurement])
+    explained = _explain(pipeline, model, list(cohorts), context, stages)
     outcomes = {
         name: _verify(pipeline, name, explained[name], model, context, stages) for name in pipeline.methods
     }
@@ -69,7 +58,7 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
                 for name, results in outcomes.items()
                 for user, outcome in results.items()
             ]
-            manifest = _manifest(pipeline, data, len(cohorts), board)
+            manifest = make_manifest(pipeline, data, len(cohorts), board.caveats)
             run = Run(folder.path, explanations, accuracy + board.metrics, board.comparisons, manifest)
             (draft / run_folder.REPORT).write_text(render_report(run, data), encoding="utf-8")
         model.save(draft)
@@ -86,7 +75,7 @@ def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
         with pipeline.data.blamed():
             return prepare(pipeline.data.instance)
 
-    if not _inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
+    if not data_inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
         with stages.timed("data"):
             return read()
     return stages.files(
@@ -115,38 +104,19 @@ def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
     with recommender.blamed():
         return stages.files(
             "train",
-            _model_key(pipeline, context.data),
+            model_key(pipeline, context.data),
             partial(recommender.instance.fit, own),
             save=lambda model, folder: model.save(folder),
             load=lambda folder: recommender.instance.load(folder, context.data),
         )
 
 
-def _accuracy(pipeline: Pipeline, model: Model, data: Dataset) -> list[Measurement]:
-    seed = derive_seed(pipeline.seed, "accuracy")
-    task, resampler = (
-        SampledRanking(data.test, [data.train, data.validation], data.n_items, seed),
-        Resampler(seed),
-    )
-    scorers: dict[str, Any] = {
-        pipeline.recommender.name: partial(score_items, model, n_items=data.n_items),
-        "popularity": lambda users, items: data.popularity[items],
-    }
-    return [
-        Measurement(MODEL_PREFIX + name, "all", metric, *resampler.interval(values[:, None]), len(values))
-        for name, scorer in scorers.items()
-        for metric, values in task.measure(scorer).items()
-        if len(values)
-    ]
-
-
 def _explain(
-    pipeline: Pipeline, context: Context, model: Model, users: list[int], stages: Stages, model_key: str
+    pipeline: Pipeline, model: Model, users: list[int], context: Context, stages: Stages
 ) -> dict[str, Explained]:
-    depth = max(component.depth for component in pipeline.method_components)
-    runner = MethodRunner(
-        context, Rankings(model, context.data, depth), users, stages, fingerprint(model_key, users)
-    )
+    rankings = Rankings(model, context.data, max(component.depth for component in pipeline.method_components))
+    key = fingerprint(model_key(pipeline, context.data), users)
+    runner = MethodRunner(attrs.evolve(context, model=model), rankings, users, stages, key)
     explained: dict[str, Explained] = {}
     for name in running_order(pipeline.methods):
         explained[name] = runner.run(name, pipeline.methods[name], explained)
@@ -167,44 +137,3 @@ def _verify(
         dict[int, Outcome],
         method=name,
     )
-
-
-def _model_key(pipeline: Pipeline, data: Dataset) -> str:
-    return fingerprint(data.fingerprint, pipeline.seed, pipeline.recommender.fingerprint())
-
-
-def _run_key(pipeline: Pipeline, model_key: str, cohorts: dict[int, str]) -> str:
-    methods = [
-        [name, [part.fingerprint() for part in method.components]]
-        for name, method in pipeline.methods.items()
-    ]
-    metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
-    settings = plain(attrs.evolve(pipeline.evaluate, metrics=()))
-    return fingerprint(
-        model_key, list(cohorts.items()), methods, metrics, settings, code_fingerprint(__name__)
-    )
-
-
-def _inputs(pipeline: Pipeline) -> dict[str, Any]:
-    """The data source's options that are files or DataFrames."""
-    return {
-        name: value
-        for name, value in pipeline.data.options.items()
-        if isinstance(value, Path) or is_frame(value)
-    }
-
-
-def _manifest(pipeline: Pipeline, data: Dataset, users: int, board: Scoreboard) -> dict[str, Any]:
-    config = plain(pipeline)
-    return {
-        "format": run_folder.FORMAT,
-        "name": config.pop("name"),
-        "config": config,
-        "versions": {"python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
-        "data": {**data.sizes(), "explained_users": users},
-        "data_hashes": {"prepared": data.fingerprint}
-        | {name: content_hash(value) for name, value in _inputs(pipeline).items()},
-        "llm_calls": 0,
-        "caveats": plain(board.caveats),
-    }

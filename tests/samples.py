@@ -29,6 +29,14 @@ def taste_log(users=60, items=45, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "rating", "timestamp"])
 
 
+def odd_log():
+    """With users who have one item, all of them, all but i0, and all but two."""
+    items = [f"i{item}" for item in range(45)]
+    odd = {"one": items[:1], "all": items, "nearly": items[1:], "two left": items[2:]}
+    rows = pd.DataFrame([(user, item) for user, own in odd.items() for item in own], columns=["user", "item"])
+    return pd.concat([taste_log(), rows.assign(rating=3, timestamp=0)])
+
+
 def dataset(frame, **options):
     return prepare(Table(interactions=frame, **options))
 
@@ -54,6 +62,21 @@ def random_model(data, objective="bce", hidden=(6, 5), seed=0):
         weights.data = 0.6 * torch.randn(weights.shape, generator=generator)
     state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     return NeuMFModel.of(Network.from_state(state), options, data), module
+
+
+def as_function_of(module, side, index, users, items):
+    """The pairs' logits as a function of one user's or item's vector, and that vector."""
+    tables = {tower: getattr(module, f"{side}_{tower}_embedding").weight.detach() for tower in ("mf", "mlp")}
+    users, items = torch.broadcast_tensors(torch.as_tensor(users) + 1, torch.as_tensor(items) + 1)
+
+    def logits(vector):
+        replaced = {
+            f"{side}_{tower}_embedding.weight": table.index_put((torch.tensor(index + 1),), half)
+            for (tower, table), half in zip(tables.items(), vector.chunk(2), strict=True)
+        }
+        return torch.func.functional_call(module, replaced, (users, items))
+
+    return logits, torch.cat([table[index + 1] for table in tables.values()])
 
 
 def plugin(**components):

@@ -3,28 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from samples import dataset, random_model, taste_log
+from samples import as_function_of, dataset, random_model, taste_log
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 DATA = dataset(taste_log(users=12, items=18), split="none")
 USERS = np.arange(DATA.n_users)
 TARGETS = np.array([np.setdiff1d(np.arange(DATA.n_items), DATA.train.of(user))[:3] for user in USERS])
 DEPTHS = [(5,), (6, 5), (7, 6, 4)]
-
-
-def as_function_of(module, side, index, users, items):
-    """The pairs' logits as a function of one user's or item's vector, and that vector."""
-    tables = {tower: getattr(module, f"{side}_{tower}_embedding").weight.detach() for tower in ("mf", "mlp")}
-    users, items = torch.broadcast_tensors(torch.as_tensor(users) + 1, torch.as_tensor(items) + 1)
-
-    def logits(vector):
-        replaced = {
-            f"{side}_{tower}_embedding.weight": table.index_put((torch.tensor(index + 1),), half)
-            for (tower, table), half in zip(tables.items(), vector.chunk(2), strict=True)
-        }
-        return torch.func.functional_call(module, replaced, (users, items))
-
-    return logits, torch.cat([table[index + 1] for table in tables.values()])
 
 
 def squared_error_by_autograd(module, user, item, decay=0.01):

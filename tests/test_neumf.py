@@ -1,3 +1,5 @@
+import sys
+
 import attrs
 import numpy as np
 import pytest
@@ -172,8 +174,6 @@ def test_squared_error_needs_ratings():
 
 
 def test_building_recboles_module_leaves_numpy_and_ray_alone():
-    import sys
-
     assert type(build_neumf(2, 2, 2, (2,), 0)).__module__ == "recbole.model.general_recommender.neumf"
     assert "ray" not in sys.modules
     assert np.__version__.startswith("1.") or not hasattr(np, "float_")

@@ -82,6 +82,12 @@ def test_a_missing_capability_is_refused_naming_what_would_fit(pipeline):
         cfxkit.check(pipeline, plugins=[plugin(recommenders={"pop": ByPopularity})])
 
 
+def test_a_check_that_the_recommender_lacks_is_refused(pipeline):
+    pipeline |= {"recommender": "pop", "evaluate": {"verify": "refit"}}
+    with pytest.raises(cfxkit.InputError, match=r"evaluate\.verify: the recommender does not offer refit"):
+        cfxkit.check(pipeline, plugins=[plugin(recommenders={"pop": ByPopularity})])
+
+
 def test_two_components_of_one_name_are_an_error(pipeline):
     with pytest.raises(cfxkit.InputError, match="each offer a counterfactual-generator named 'accent'"):
         cfxkit.check(pipeline, plugins=[plugin(counterfactual_generators={"accent": Newest})])

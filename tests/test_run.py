@@ -4,9 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from samples import stages
+from samples import odd_log, stages
 
 import cfxkit
 from cfxkit import methods, run_folder
@@ -99,18 +98,14 @@ def test_cohorts_are_limited_and_measured_apart(pipeline):
 
 @pytest.mark.parametrize("objective", ["bce", "mse"])
 def test_users_with_one_item_or_all_or_all_but_one_get_a_status(pipeline, objective):
-    log = pipeline["data"]["interactions"]
-    items = log["item"].unique()
-    odd = [("one", items[0])] + [("all", item) for item in items] + [("nearly", item) for item in items[1:]]
-    log = pd.concat([log, pd.DataFrame(odd, columns=["user", "item"]).assign(rating=3, timestamp=0)])
     overrides = {"data.split": "none", "recommender.objective": objective}
     for ids in (["one", "all", "nearly"], ["all"]):
-        run = cfxkit.run(pipeline, interactions=log, overrides={**overrides, "users.ids": ids})
+        run = cfxkit.run(pipeline, interactions=odd_log(), overrides={**overrides, "users.ids": ids})
         rows = {row.user: row for row in run.explanations}
         assert (rows["all"].status, rows["all"].recommended) == ("none_found", None)
         if "one" in ids:
-            assert rows["one"].removed in ([], [items[0]])
-            assert (rows["nearly"].status, rows["nearly"].recommended) == ("none_found", items[0])
+            assert rows["one"].removed in ([], ["i0"])
+            assert (rows["nearly"].status, rows["nearly"].recommended) == ("none_found", "i0")
     assert run.metric("accent", "epd").value is None
 
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 from attrs import frozen
-from samples import dataset, random_model, stages, taste_log
-from test_influence import as_function_of
+from samples import as_function_of, dataset, random_model, stages, taste_log
 from torch.nn.functional import softplus
 
 import cfxkit
@@ -107,8 +106,7 @@ def test_searches_never_use_the_judges_seeds():
 
 
 @pytest.mark.parametrize("objective", ["mse", "bce"])
-def test_refit_reaches_the_minimum_that_autograd_finds(objective, monkeypatch):
-    monkeypatch.setattr("test_influence.DATA", DATA)
+def test_refit_reaches_the_minimum_that_autograd_finds(objective):
     model, module = random_model(DATA, objective)
     removed = [DATA.train.of(user)[:2] for user in USERS[:4]]
     refitted = model.refit(USERS[:4], removed)

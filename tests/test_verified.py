@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 import pytest
 from attrs import field, frozen
-from samples import dataset, stages, taste_log
+from samples import dataset, odd_log, stages, taste_log
 
 import cfxkit
 from cfxkit import Candidate, Context, Proposal, Query
@@ -235,3 +235,14 @@ def test_protected_items_stay_protected_under_aligned(checked):
 def test_an_unknown_item_is_refused_before_training(checked):
     with pytest.raises(cfxkit.InputError, match="unknown item 'i999'"):
         cfxkit.check(checked, overrides={"methods.verified.generator.protected": ["i999"]})
+
+
+@pytest.mark.parametrize("objective", ["bce", "mse"])
+@pytest.mark.parametrize("ids", [["one"], ["all"], ["nearly"], ["one", "all", "nearly", "two left", "u3"]])
+def test_odd_users_get_a_status(checked, objective, ids):
+    checked["methods"]["guess"] = {"generator": {"use": "random", "size": 1}, "selector": "aligned"}
+    overrides = {"data.split": "none", "recommender.objective": objective, "evaluate.retrain.steps": 5}
+    run = cfxkit.run(checked, interactions=odd_log(), overrides={**overrides, "users.ids": ids})
+    assert len(run.explanations) == 4 * len(ids)
+    assert {row.status for row in run.explanations if row.user in ("all", "nearly")} <= {"none_found"}
+    assert "error" not in {row.status for row in run.explanations}

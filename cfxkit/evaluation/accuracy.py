@@ -1,12 +1,20 @@
 """How well a model ranks held-out items among sampled ones."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from cfxkit.arrays import Floats, Indices, spans
+from cfxkit.config.pipeline import EVERYONE, MODEL_PREFIX
+from cfxkit.data.dataset import Dataset
 from cfxkit.data.histories import Histories
 from cfxkit.data.sampling import UnseenSampler
+from cfxkit.evaluation.resampling import Resampler
+from cfxkit.protocols import Model
+from cfxkit.ranking import score_items
+from cfxkit.results import Measurement
+from cfxkit.seeds import derive_seed
 
 _NEGATIVES = 100
 _CUTOFF = 10
@@ -44,3 +52,20 @@ class SampledRanking:
             f"{name}@{_CUTOFF}": np.bincount(held.users, gains, held.n_users)[counted] / held.lengths[counted]
             for name, gains in (("ndcg", hits / np.log2(ranks + 2)), ("hr", hits))
         }
+
+
+def measure_accuracy(name: str, model: Model, data: Dataset, seed: int) -> list[Measurement]:
+    """The model's and the popularity ranking's, on the test split; nothing where that is empty."""
+    seed = derive_seed(seed, "accuracy")
+    task = SampledRanking(data.test, [data.train, data.validation], data.n_items, seed)
+    results = [
+        (name, task.measure(partial(score_items, model, n_items=data.n_items))),
+        ("popularity", task.measure(lambda users, items: data.popularity[items])),
+    ]
+    interval = Resampler(seed).interval
+    return [
+        Measurement(MODEL_PREFIX + ranker, EVERYONE, metric, *interval(values[:, None]), len(values))
+        for ranker, metrics in results
+        for metric, values in metrics.items()
+        if len(values)
+    ]

@@ -16,7 +16,7 @@ _CELLS_AT_ONCE = 1 << 15
 class Accent:
     """ACCENT: remove the items that most favour the recommendation over a rival."""
 
-    k: int = option(5, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(1000))
+    k: int = option(5, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
 
     needs: ClassVar[frozenset[Capability]] = frozenset({"influence"})
 

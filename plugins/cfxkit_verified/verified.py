@@ -18,7 +18,7 @@ _RIVALS_REFITTED = 2
 class Verified:
     """Searches for a small set that really changes the recommendation, testing by refit and retraining."""
 
-    k: int = option(20, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(1000))
+    k: int = option(20, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
     max_size: int = option(20, "The most items in a set.", validators.ge(1))
     item_cost: float = option(
         0.015,

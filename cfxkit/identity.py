@@ -1,0 +1,56 @@
+"""What makes a model or a run the one it is: the keys, and the manifest that records them."""
+
+import importlib.metadata
+import platform
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from cfxkit.config.component import plain
+from cfxkit.config.options import is_frame
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.data.dataset import Dataset
+from cfxkit.fingerprints import code_fingerprint, content_hash, fingerprint
+from cfxkit.results import Caveat
+from cfxkit.run_folder import FORMAT
+
+_LIBRARIES = ("cfxkit", "torch", "recbole", "numpy", "pandas")
+
+
+def model_key(pipeline: Pipeline, data: Dataset) -> str:
+    return fingerprint(data.fingerprint, pipeline.seed, pipeline.recommender.fingerprint())
+
+
+def run_key(pipeline: Pipeline, data: Dataset, cohorts: Mapping[int, str]) -> str:
+    methods = [
+        [name, [part.fingerprint() for part in method.components]]
+        for name, method in pipeline.methods.items()
+    ]
+    metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
+    settings = plain(attrs.evolve(pipeline.evaluate, metrics=()))
+    code = code_fingerprint(__name__)
+    return fingerprint(model_key(pipeline, data), list(cohorts.items()), methods, metrics, settings, code)
+
+
+def data_inputs(pipeline: Pipeline) -> dict[str, Any]:
+    """The data source's options that are files or DataFrames."""
+    options = pipeline.data.options.items()
+    return {name: value for name, value in options if isinstance(value, Path) or is_frame(value)}
+
+
+def make_manifest(pipeline: Pipeline, data: Dataset, users: int, caveats: Sequence[Caveat]) -> dict[str, Any]:
+    config = plain(pipeline)
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
+    return {
+        "format": FORMAT,
+        "name": config.pop("name"),
+        "config": config,
+        "versions": {"python": platform.python_version(), **versions},
+        "data": {**data.sizes(), "explained_users": users},
+        "data_hashes": {"prepared": data.fingerprint, **hashes},
+        "llm_calls": 0,
+        "caveats": plain(caveats),
+    }
