@@ -29,7 +29,8 @@ class Planner:
         reach = _reach(totals, forecast.lead[rivals, None])
         rough = _working_first(chance - self.item_cost * sizes, reach)
         shortlist = np.argsort(-rough.max(1), kind="stable")[:_RIVALS_WEIGHED]
-        rivals, order, totals, chance = (rows[shortlist] for rows in (rivals, order, totals, chance))
+        rivals, order = rivals[shortlist], order[shortlist]
+        totals, chance = totals[shortlist], chance[shortlist]
 
         contenders = np.argsort(forecast.lead, kind="stable")[:_CONTENDERS]
         after = gains[contenders][:, order].cumsum(-1) - forecast.lead[contenders, None, None]
