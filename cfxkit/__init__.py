@@ -11,7 +11,6 @@ from cfxkit.data.source import DataSource, Log
 from cfxkit.errors import ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
 from cfxkit.hooks import Components, hookimpl
-from cfxkit.plan import Plan
 from cfxkit.progress import Advance
 from cfxkit.protocols import (
     BiasMetric,
@@ -30,7 +29,7 @@ from cfxkit.protocols import (
     per_user,
 )
 from cfxkit.records import Candidate, Measured, Outcome, Proposal, Query, Verdict
-from cfxkit.results import Comparison, Explanation, Measurement, Run
+from cfxkit.results import Comparison, Explanation, Measurement, Plan, Run
 from cfxkit.run_folder import open_run
 from cfxkit.verification.trials import Trial
 

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 from cfxkit.config.document import overridden, read_document
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.config.validation import validate
-from cfxkit.plan import Plan, make_plan
 from cfxkit.progress import Progress
 from cfxkit.registry import Registry
-from cfxkit.results import Run
-from cfxkit.runner import execute
+from cfxkit.results import Plan, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +43,8 @@ def run(
         InputError: the pipeline, the data or `out` is at fault.
     """
     loaded = _load(pipeline, interactions, items, overrides, plugins)
+    from cfxkit.runner import execute  # late, so that a mistake in the pipeline is reported at once
+
     return execute(loaded, None if out is None else Path(out).expanduser(), Progress(progress))
 
 
@@ -57,7 +57,10 @@ def check(
     plugins: Sequence[object] = (),
 ) -> Plan:
     """Validate a pipeline and read its data, training nothing. The arguments are those of `run`."""
-    return make_plan(_load(pipeline, interactions, items, overrides, plugins), Progress(visible=False))
+    loaded = _load(pipeline, interactions, items, overrides, plugins)
+    from cfxkit.plan import make_plan
+
+    return make_plan(loaded, Progress(visible=False))
 
 
 def _load(

@@ -31,7 +31,7 @@ class Context:
     _model: Model | None = None
     _granted: frozenset[Capability] = frozenset()
 
-    def rng(self, *purpose: str | int) -> np.random.Generator:
+    def rng(self, *purpose: str | int) -> "np.random.Generator":
         """A random stream of its own for each `purpose`. Give the user, so that batching changes nothing."""
         return np.random.default_rng(derive_seed(self.seed, *purpose))
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-from attrs import frozen
-
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.context import Context
 from cfxkit.progress import Progress
+from cfxkit.results import Plan
 from cfxkit.runner import load_data, plan_costs
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
@@ -14,18 +13,6 @@ from cfxkit.users import choose_users
 _START_UP_SECONDS = 4
 _OUTPUT_SECONDS_PER_EXPLANATION = 1.5e-4
 _INFLUENCES_PER_USE = Counter(influence=1, refit=15)
-
-
-@frozen
-class Plan:
-    data: dict[str, int]
-    """The numbers of `users` and `items`, and of interactions in `train`, `validation` and `test`."""
-    cohorts: dict[str, int]
-    """How many users would be explained, by cohort."""
-    methods: list[str]
-    seconds: float | None
-    """A rough time on two cores with an empty cache; None where the recommender gives no estimate."""
-    llm_calls: int = 0
 
 
 def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:

@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress
-from rich.console import Console
-
 Advance = Callable[[int], None]
 
 
@@ -13,6 +10,9 @@ class Progress:
     """Shows a bar for each task under way, and a line for each finished stage."""
 
     def __init__(self, visible: bool) -> None:
+        from rich import progress
+        from rich.console import Console
+
         self._console = Console(stderr=True, quiet=not visible, markup=False, highlight=False, emoji=False)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),

@@ -89,6 +89,18 @@ class Caveat:
     text: str
 
 
+@frozen
+class Plan:
+    data: dict[str, int]
+    """The numbers of `users` and `items`, and of interactions in `train`, `validation` and `test`."""
+    cohorts: dict[str, int]
+    """How many users would be explained, by cohort."""
+    methods: list[str]
+    seconds: float | None
+    """A rough time on two cores with an empty cache; None where the recommender gives no estimate."""
+    llm_calls: int = 0
+
+
 @frozen(repr=False)
 class Run:
     folder: Path

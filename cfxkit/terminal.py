@@ -13,9 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cfxkit.config.pipeline import EVERYONE
-from cfxkit.plan import Plan
 from cfxkit.report import summary
-from cfxkit.results import Run
+from cfxkit.results import Plan, Run
 from cfxkit.run_folder import REPORT
 
 _SAMPLE_USERS = 3

@@ -24,7 +24,7 @@ class UnseenSampler:
         self._maybe_seen = np.zeros(cells, bool)
         self._maybe_seen[self._seen % cells] = True
 
-    def draw(self, users: Indices, count: int, rng: np.random.Generator) -> Indices:
+    def draw(self, users: Indices, count: int, rng: "np.random.Generator") -> Indices:
         """[users, count] items, with replacement. Every user must have an unseen item."""
         items = rng.integers(self._n_items, size=(len(users), count))
         pairs = (items + (users * self._n_items)[:, None]).ravel()
@@ -34,7 +34,7 @@ class UnseenSampler:
         items.flat[hits] = self._nth_unseen(users[hits // count], rng)
         return items
 
-    def _nth_unseen(self, users: Indices, rng: np.random.Generator) -> Indices:
+    def _nth_unseen(self, users: Indices, rng: "np.random.Generator") -> Indices:
         nth = rng.integers(self.unseen_counts[users])
         skipped = np.searchsorted(self._unseen_below, users * self._n_items + nth, side="right")
         items: Indices = nth + skipped - self._starts[users]

@@ -90,7 +90,7 @@ class Trial:
         return scores
 
 
-def deal(users: int, groups: int, rng: np.random.Generator) -> Indices:
+def deal(users: int, groups: int, rng: "np.random.Generator") -> Indices:
     """A random group for each user; the groups' sizes differ by at most one."""
     return rng.permutation(users) % groups
 
