@@ -31,6 +31,11 @@ PIPELINES = {
         ROOT / "examples" / "ml-1m.toml",
         _files("ml-1m", interactions="ratings.dat", items="movies.dat"),
     ),
+    "ml-1m-plots": (
+        ROOT / "examples" / "llm-filter-ml-1m.toml",
+        _files("ml-1m", interactions="ratings.dat", items="movies.dat")
+        | _files("descriptions", descriptions="ml-1m.csv"),
+    ),
     "amazon": (
         ROOT / "examples" / "amazon-video-games.toml",
         _files("amazon-video-games-2018", interactions="interactions.csv", items="items.csv"),
@@ -38,10 +43,10 @@ PIPELINES = {
 }
 
 
-def load(name):
+def load(name, changes=None):
     """A named pipeline, and a context with its data."""
     path, overrides = PIPELINES[name]
-    pipeline = validate(overridden(read_document(path), overrides), path, Registry())
+    pipeline = validate(overridden(read_document(path), overrides | (changes or {})), path, Registry())
     return pipeline, Context(load_data(pipeline, Stages(Progress(visible=False))), pipeline.seed)
 
 

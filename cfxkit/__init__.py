@@ -2,7 +2,7 @@
 
 from cfxkit.api import check, run
 from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans
-from cfxkit.config.options import Frame, MethodName, option
+from cfxkit.config.options import EmbedderName, Frame, MethodName, option
 from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.histories import Histories
@@ -11,6 +11,9 @@ from cfxkit.data.source import DataSource, Log
 from cfxkit.errors import ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
 from cfxkit.hooks import Components, hookimpl
+from cfxkit.llm.asking import AsksLLM, template_option
+from cfxkit.llm.client import LLM
+from cfxkit.llm.records import Answer, Demand, Prompt
 from cfxkit.progress import Advance
 from cfxkit.protocols import (
     BiasMetric,
@@ -28,13 +31,17 @@ from cfxkit.protocols import (
     Selector,
     per_user,
 )
-from cfxkit.records import Candidate, Measured, Outcome, Proposal, Query, Verdict
+from cfxkit.records import Candidate, Drop, Filtering, Measured, Outcome, Proposal, Query, Verdict
 from cfxkit.results import Comparison, Explanation, Measurement, Plan, Run
 from cfxkit.run_folder import open_run
+from cfxkit.sentences import embedder_option
 from cfxkit.verification.trials import Trial
 
 __all__ = [
+    "LLM",
     "Advance",
+    "Answer",
+    "AsksLLM",
     "BiasMetric",
     "Candidate",
     "Capability",
@@ -46,7 +53,11 @@ __all__ = [
     "Costs",
     "DataSource",
     "Dataset",
+    "Demand",
+    "Drop",
+    "EmbedderName",
     "Explanation",
+    "Filtering",
     "Floats",
     "Frame",
     "Generator",
@@ -63,6 +74,7 @@ __all__ = [
     "Model",
     "Outcome",
     "Plan",
+    "Prompt",
     "Proposal",
     "Query",
     "Recommender",
@@ -77,6 +89,7 @@ __all__ = [
     "Verdict",
     "by_length",
     "check",
+    "embedder_option",
     "hookimpl",
     "open_run",
     "option",
@@ -85,4 +98,5 @@ __all__ = [
     "run",
     "spans",
     "suggest",
+    "template_option",
 ]

@@ -8,12 +8,16 @@ import numpy as np
 from attrs import field, frozen
 
 from cfxkit.arrays import Floats, Indices
+from cfxkit.config.component import Component
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import ComponentError
+from cfxkit.llm.client import LLM, LLMs
+from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
 from cfxkit.protocols import Capability, Influence, Model, Refit
 from cfxkit.records import Outcome
 from cfxkit.seeds import derive_seed
+from cfxkit.sentences import DEFAULT_EMBEDDER, embed
 from cfxkit.verification.trials import RetrainSettings, Sets, Trial, deal, refit_trials, retrain_trials
 
 
@@ -30,6 +34,8 @@ class Context:
     retraining: RetrainSettings = field(factory=RetrainSettings)
     _model: Model | None = None
     _granted: frozenset[Capability] = frozenset()
+    llms: LLMs = field(factory=LLMs)
+    _llm_settings: LLMSettings | None = None
 
     def rng(self, *purpose: str | int) -> "np.random.Generator":
         """A random stream of its own for each `purpose`. Give the user, so that batching changes nothing."""
@@ -59,9 +65,21 @@ class Context:
             model, self.data, users, [sets], dealt, numbers, self.retraining, self.progress
         )[0]
 
-    def for_component(self, kind: str, name: str, component: Any) -> "Context":
-        needs = frozenset(getattr(component, "needs", ()))
-        return attrs.evolve(self, seed=derive_seed(self.seed, kind, name), granted=needs)
+    @property
+    def llm(self) -> LLM:
+        """The model that the pipeline, or this component's own options, name."""
+        if self._llm_settings is None:
+            raise ComponentError("A component that asks an LLM must be a subclass of cfxkit.AsksLLM.")
+        return self.llms.of(self._llm_settings, self.progress)
+
+    def embed(self, texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER) -> Floats:
+        """[texts, width] unit vectors. No part of a long text is left out."""
+        return embed(texts, embedder, self.progress)
+
+    def for_component(self, component: Component[Any]) -> "Context":
+        seed = derive_seed(self.seed, component.registration.kind, component.name)
+        needs = cast(frozenset[Capability], component.needs)
+        return attrs.evolve(self, seed=seed, granted=needs, llm_settings=component.llm)
 
     def _capable(self, capability: Capability) -> Model:
         if self._model is None or capability not in self._granted:

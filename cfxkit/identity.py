@@ -13,10 +13,20 @@ from cfxkit.config.options import is_frame
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.data.dataset import Dataset
 from cfxkit.fingerprints import code_fingerprint, content_hash, fingerprint
+from cfxkit.llm.meter import Meter
 from cfxkit.results import Caveat
 from cfxkit.run_folder import FORMAT
 
-_LIBRARIES = ("cfxkit", "torch", "recbole", "numpy", "pandas")
+_LIBRARIES = (
+    "cfxkit",
+    "torch",
+    "recbole",
+    "numpy",
+    "pandas",
+    "litellm",
+    "transformers",
+    "sentence-transformers",
+)
 
 
 def model_key(pipeline: Pipeline, data: Dataset) -> str:
@@ -40,7 +50,9 @@ def data_inputs(pipeline: Pipeline) -> dict[str, Any]:
     return {name: value for name, value in options if isinstance(value, Path) or is_frame(value)}
 
 
-def make_manifest(pipeline: Pipeline, data: Dataset, users: int, caveats: Sequence[Caveat]) -> dict[str, Any]:
+def make_manifest(
+    pipeline: Pipeline, data: Dataset, users: int, caveats: Sequence[Caveat], meter: Meter
+) -> dict[str, Any]:
     config = plain(pipeline)
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
@@ -51,6 +63,7 @@ def make_manifest(pipeline: Pipeline, data: Dataset, users: int, caveats: Sequen
         "versions": {"python": platform.python_version(), **versions},
         "data": {**data.sizes(), "explained_users": users},
         "data_hashes": {"prepared": data.fingerprint, **hashes},
-        "llm_calls": 0,
+        "llm_calls": sum(usage.calls for usage in meter.by_model.values()),
+        "llm": plain(meter.by_model),
         "caveats": plain(caveats),
     }

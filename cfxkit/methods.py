@@ -8,11 +8,13 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from cfxkit.arrays import Mask, spans
-from cfxkit.config.component import Component, plain
+from cfxkit.arrays import spans
+from cfxkit.chain import Explained, StageChain
+from cfxkit.config.component import Component
 from cfxkit.config.pipeline import Method
 from cfxkit.context import Context
 from cfxkit.errors import ComponentError
+from cfxkit.filtering import UNTOUCHED, Filtered, Narrowed
 from cfxkit.fingerprints import fingerprint
 from cfxkit.ranking import Rankings
 from cfxkit.records import Candidate, Outcome, Proposal, Query, Status
@@ -20,73 +22,48 @@ from cfxkit.stages import Stages
 
 USERS_PER_BATCH = 2048
 
-Filtered = Mapping[int, tuple[int, ...]]
-"""By user, the items that filters dropped."""
-
 
 @frozen
-class Explained:
-    outcomes: dict[int, Outcome]
+class Started:
+    """A method's work before training."""
+
+    filtered: Filtered
     key: str
-    """A fingerprint of all that the outcomes depend on."""
 
 
 @frozen(eq=False)
 class MethodRunner:
     context: Context
-    rankings: Rankings
+    rankings: Rankings | None
+    """None before training."""
     users: list[int]
     stages: Stages
-    key: str
-    """A fingerprint of the data, the model, the users and the seed."""
 
-    def run(self, name: str, method: Method, earlier: Mapping[str, Explained]) -> Explained:
-        key = self.key
+    def start(self, name: str, method: Method) -> Started:
+        key = fingerprint(self.context.data.fingerprint, self.context.seed, self.users)
+        chain = StageChain(name, key, self.context, self.stages, {})
+        return Started(self._filter_all(chain, method.before_training, {}), chain.key)
 
-        def stage(
-            title: str, component: Component[Any], work: Callable[..., Any], hint: Any, **options: Any
-        ) -> Any:
-            nonlocal key
-            named = {other: earlier[other] for other in component.method_references.values()}
-            retraining = plain(self.context.retraining) if "retrain" in component.needs else None
-            key = fingerprint(
-                key, component.fingerprint(), retraining, [other.key for other in named.values()]
-            )
-            context = attrs.evolve(
-                self.context.for_component(component.registration.kind, component.name, component.instance),
-                outcomes={other: explained.outcomes for other, explained in named.items()},
-            )
-            return self.stages.value(
-                title, key, partial(work, component, context), hint, method=name, **options
-            )
-
-        filtered: Filtered = {}
-        for history_filter in method.filters:
-            filtered = stage(
-                "filter", history_filter, partial(self._filter, filtered), dict[int, tuple[int, ...]]
-            )
-        # A user's failure may be passing, so proposals that hold one are never cached.
-        proposals = stage(
-            "generate",
-            method.generator,
-            partial(self._generate, filtered),
-            dict[int, Proposal],
-            worth_keeping=lambda result: not _failed(result),
-        )
-        key = fingerprint(key, _failed(proposals))
+    def finish(
+        self, name: str, method: Method, started: Started, model_key: str, earlier: Mapping[str, Explained]
+    ) -> Explained:
+        chain = StageChain(name, fingerprint(started.key, model_key), self.context, self.stages, earlier)
+        filtered = self._filter_all(chain, method.filters[len(method.before_training) :], started.filtered)
+        proposals = chain.run("generate", method.generator, partial(self._generate, filtered), Proposal)
         select = partial(self._select, filtered, proposals)
-        return Explained(stage("select", method.selector, select, dict[int, Outcome]), key)
+        return Explained(chain.run("select", method.selector, select, Outcome), chain.key)
 
     def queries(self, users: Sequence[int], filtered: Filtered, depth: int) -> list[Query]:
         """One for each user who has something left to be recommended."""
-        queries = []
-        for user, (ranking, scores) in zip(
-            users, self.rankings.top(np.array(users, np.int64), depth), strict=True
-        ):
-            if len(ranking):
-                history = self.context.data.train.of(user)
+        data, queries = self.context.data, []
+        users = [user for user in users if data.train.lengths[user] < data.n_items]
+        unranked = [(np.empty(0, np.int64), np.empty(0))] * len(users)
+        rankings = self.rankings.top(np.array(users, np.int64), max(depth, 1)) if self.rankings else unranked
+        for user, (ranking, scores) in zip(users, rankings, strict=True):
+            if len(ranking) or not self.rankings:
+                history = data.train.of(user)
                 query = Query(user, history, np.ones(len(history), bool), ranking, scores)
-                queries.append(query.protecting(filtered.get(user, ())))
+                queries.append(query.protecting(filtered.get(user, UNTOUCHED).items))
         return queries
 
     def _ask(
@@ -98,6 +75,7 @@ class MethodRunner:
     ) -> list[tuple[Query, Any]]:
         """Each query with the component's answer."""
         answers: list[tuple[Query, Any]] = []
+        users = [user for user in users if not filtered.get(user, UNTOUCHED).error]
         size = len(users) if getattr(component.instance, "whole_run", False) else USERS_PER_BATCH
         with self.context.progress.task(f"  {component.name}", len(users)) as advance:
             for span in spans(len(users), size):
@@ -109,12 +87,22 @@ class MethodRunner:
                 advance(span.stop - span.start)
         return answers
 
-    def _filter(self, before: Filtered, component: Component[Any], context: Context) -> Filtered:
+    def _filter_all(
+        self, chain: StageChain, filters: Sequence[Component[Any]], filtered: Filtered
+    ) -> Filtered:
+        for component in filters:
+            filtered = chain.run("filter", component, partial(self._filter, filtered), Narrowed)
+        return filtered
+
+    def _filter(self, before: Filtered, component: Component[Any], context: Context) -> dict[int, Narrowed]:
         answers = self._ask(
             component, self.users, before, lambda queries: component.instance.keep(queries, context)
         )
         with component.blamed():
-            return {query.user: _dropped(query, keep) for query, keep in answers}
+            return dict(before) | {
+                query.user: before.get(query.user, UNTOUCHED).after(component.name, query, answer)
+                for query, answer in answers
+            }
 
     def _generate(
         self, filtered: Filtered, component: Component[Any], context: Context
@@ -141,26 +129,25 @@ class MethodRunner:
         chosen = {query.user: choice for query, choice in self._ask(component, open_users, filtered, choose)}
         outcomes = {user: Outcome(user, "none_found") for user in self.users}
         for query in self.queries(self.users, filtered, 1):
-            proposal, choice = proposals[query.user], chosen.get(query.user)
+            narrowed = filtered.get(query.user, UNTOUCHED)
+            proposal, choice = (
+                proposals.get(query.user, Proposal(error=narrowed.error)),
+                chosen.get(query.user),
+            )
             status: Status = "found" if choice else "error" if proposal.error else "none_found"
             if status == "none_found" and proposal.exhausted:
                 status = "budget_exhausted"
             choice = choice and _checked(choice, query, context.data.n_items)
             outcomes[query.user] = Outcome(
-                query.user, status, query.recommended, choice, filtered.get(query.user, ()), proposal.error
+                query.user,
+                status,
+                query.recommended,
+                choice,
+                narrowed.items,
+                proposal.error,
+                filterings=narrowed.filterings,
             )
         return outcomes
-
-
-def _failed(proposals: Mapping[int, Proposal]) -> dict[int, str]:
-    return {user: proposal.error for user, proposal in proposals.items() if proposal.error}
-
-
-def _dropped(query: Query, keep: Mask) -> tuple[int, ...]:
-    keep = np.asarray(keep)
-    if keep.shape != query.history.shape or keep.dtype != bool:
-        raise TypeError("it must answer with one boolean for each item of the history")
-    return tuple(query.history[~(keep & query.removable)].tolist())
 
 
 def _checked(choice: Candidate, query: Query, n_items: int) -> Candidate:

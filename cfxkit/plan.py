@@ -4,6 +4,8 @@ from collections import Counter
 
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.context import Context
+from cfxkit.errors import InputError
+from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
 from cfxkit.progress import Progress
 from cfxkit.results import Plan
 from cfxkit.runner import load_data, plan_costs
@@ -17,7 +19,8 @@ _INFLUENCES_PER_USE = Counter(influence=1, refit=15)
 
 def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
     data = load_data(pipeline, Stages(progress))
-    cohorts = choose_users(pipeline.users, Context(data, pipeline.seed, progress))
+    context = Context(data, pipeline.seed, progress)
+    cohorts = choose_users(pipeline.users, context)
     seconds = None
     if costs := plan_costs(pipeline, data):
         parts, settings, verify = (
@@ -39,4 +42,10 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
         per_user += len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
         seconds = _START_UP_SECONDS + costs.fit + len(cohorts) * per_user
         seconds += retrainings * (settings.steps or costs.retrain_steps) * costs.retrain_step
-    return Plan(data.sizes(), dict(Counter(cohorts.values())), list(pipeline.methods), seconds)
+    demands, refusal = gather_demands(pipeline, list(cohorts), context), None
+    try:
+        hold_to_limit(demands)
+    except InputError as error:
+        refusal = str(error)
+    sizes = dict(Counter(cohorts.values()))
+    return Plan(data.sizes(), sizes, list(pipeline.methods), seconds, forecast(demands), refusal)

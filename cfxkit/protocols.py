@@ -10,7 +10,7 @@ from attrs import frozen
 from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.data.dataset import Dataset
 from cfxkit.progress import Advance
-from cfxkit.records import Candidate, Outcome, Proposal, Query
+from cfxkit.records import Candidate, Filtering, Outcome, Proposal, Query
 
 if TYPE_CHECKING:
     from cfxkit.context import Context
@@ -89,8 +89,10 @@ class Cohort(Protocol):
 
 
 class HistoryFilter(Protocol):
-    def keep(self, queries: Sequence[Query], context: "Context") -> Sequence[Mask]:
-        """By user, which items of `history` stay removable."""
+    """With `depth = 0` it gets no ranking, runs before training, and is not repeated for another model."""
+
+    def keep(self, queries: Sequence[Query], context: "Context") -> Sequence[Mask | Filtering]:
+        """By user, which items of `history` stay removable, or an account of those that do not."""
 
 
 class Generator(Protocol):

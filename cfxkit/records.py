@@ -22,7 +22,7 @@ class Query:
     removable: Mask
     """Which items of `history` the filters left for an explanation to use."""
     ranking: Indices
-    """The best unseen items, best first: as many as the generator's `depth` where there are, at least one."""
+    """The best unseen items, best first: as many as the component's `depth`, where there are that many."""
     scores: Floats
 
     @property
@@ -32,6 +32,26 @@ class Query:
     def protecting(self, items: Sequence[int]) -> "Query":
         """The same query with `items` no longer removable."""
         return evolve(self, removable=self.removable & ~np.isin(self.history, items)) if items else self
+
+
+@frozen
+class Drop:
+    item: int
+    shift: float | None = None
+    """The cosine distance by which leaving it out moved the profile."""
+    profile: str | None = None
+    """The profile without it, and without the items dropped before it."""
+
+
+@frozen
+class Filtering:
+    """A filter's answer for one user, where there is more to say than a mask can."""
+
+    drops: tuple[Drop, ...] = ()
+    profile: str | None = None
+    """The user's taste in words, before anything was dropped."""
+    error: str | None = None
+    """Why this user could not be worked on."""
 
 
 @frozen
@@ -104,3 +124,5 @@ class Outcome:
     filtered: tuple[int, ...] = ()
     error: str | None = None
     verdict: Verdict | None = None
+    filterings: tuple[tuple[str, Filtering], ...] = ()
+    """Each filter's name and account, for those that gave one."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
-from attrs import frozen
+from attrs import field, frozen
 
 from cfxkit.data.dataset import Dataset
 from cfxkit.records import Evidence, Outcome, Status
@@ -13,6 +13,20 @@ from cfxkit.wording import explain_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@frozen
+class DroppedItem:
+    item: str
+    shift: float | None
+    profile: str | None
+
+
+@frozen
+class FilterAccount:
+    filter: str
+    profile: str | None
+    dropped: list[DroppedItem]
 
 
 @frozen
@@ -28,6 +42,7 @@ class Explanation:
     filtered: list[str]
     evidence: Evidence
     holds: bool | None
+    filters: list[FilterAccount] = field(factory=list)
 
     @classmethod
     def of(cls, outcome: Outcome, method: str, cohort: str, data: Dataset) -> "Explanation":
@@ -47,6 +62,17 @@ class Explanation:
             filtered=[data.item_ids[item] for item in outcome.filtered],
             evidence=chosen.evidence if chosen else "none",
             holds=chosen.holds if chosen else None,
+            filters=[
+                FilterAccount(
+                    name,
+                    filtering.profile,
+                    [
+                        DroppedItem(data.item_ids[drop.item], drop.shift, drop.profile)
+                        for drop in filtering.drops
+                    ],
+                )
+                for name, filtering in outcome.filterings
+            ],
         )
 
 
@@ -90,6 +116,32 @@ class Caveat:
 
 
 @frozen
+class LLMForecast:
+    """The most that a run asks of one model, if nothing is cached."""
+
+    model: str
+    calls: int
+    prompt_tokens: int
+    answer_tokens: int
+    dollars: float | None
+    """None where the price is unknown."""
+
+    def __str__(self) -> str:
+        price = (
+            "price unknown"
+            if self.dollars is None
+            else f"up to ${self.dollars:,.2f}"
+            if self.dollars
+            else "free"
+        )
+        price = price.replace("up to $0.00", "under $0.01")
+        return (
+            f"{self.model}: up to {self.calls:,} calls, with about {self.prompt_tokens:,} tokens in and "
+            f"up to {self.answer_tokens:,} out; {price}"
+        )
+
+
+@frozen
 class Plan:
     data: dict[str, int]
     """The numbers of `users` and `items`, and of interactions in `train`, `validation` and `test`."""
@@ -97,8 +149,15 @@ class Plan:
     """How many users would be explained, by cohort."""
     methods: list[str]
     seconds: float | None
-    """A rough time on two cores with an empty cache; None where the recommender gives no estimate."""
-    llm_calls: int = 0
+    """A rough time on two cores with an empty cache; None where the recommender gives no estimate.
+    It leaves out the LLM's and the embedder's time."""
+    llms: Sequence[LLMForecast] = ()
+    refusal: str | None = None
+    """Why a run would not start: it may need more calls than `llm.max_calls`."""
+
+    @property
+    def llm_calls(self) -> int:
+        return sum(forecast.calls for forecast in self.llms)
 
 
 @frozen(repr=False)

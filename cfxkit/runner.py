@@ -6,6 +6,7 @@ from pathlib import Path
 import attrs
 
 from cfxkit import run_folder
+from cfxkit.chain import Explained
 from cfxkit.config.component import plain
 from cfxkit.config.pipeline import Pipeline, running_order
 from cfxkit.context import Context
@@ -14,7 +15,8 @@ from cfxkit.evaluation.accuracy import measure_accuracy
 from cfxkit.evaluation.metrics import measure
 from cfxkit.fingerprints import fingerprint
 from cfxkit.identity import data_inputs, make_manifest, model_key, run_key
-from cfxkit.methods import Explained, MethodRunner
+from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
+from cfxkit.methods import MethodRunner, Started
 from cfxkit.progress import Progress
 from cfxkit.protocols import Costs, Model
 from cfxkit.ranking import Rankings
@@ -39,10 +41,18 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
         progress.say(f"{folder.path} already holds this run.")
         return finished
 
+    demands = gather_demands(pipeline, list(cohorts), context)
+    for expected in forecast(demands):
+        progress.say(f"LLM {expected}")
+    hold_to_limit(demands)
+
+    # What needs no model comes first, so that a bad key or server stops the run before any training.
+    early = MethodRunner(context, None, list(cohorts), stages)
+    started = {name: early.start(name, method) for name, method in pipeline.methods.items()}
     model = train(pipeline, context, stages)
     measure_model = partial(measure_accuracy, pipeline.recommender.name, model, data, pipeline.seed)
     accuracy = stages.value("accuracy", model_key(pipeline, data), measure_model, list[Measurement])
-    explained = _explain(pipeline, model, list(cohorts), context, stages)
+    explained = _explain(pipeline, model, early, started)
     outcomes = {
         name: _verify(pipeline, name, explained[name], model, context, stages) for name in pipeline.methods
     }
@@ -58,7 +68,7 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
                 for name, results in outcomes.items()
                 for user, outcome in results.items()
             ]
-            manifest = make_manifest(pipeline, data, len(cohorts), board.caveats)
+            manifest = make_manifest(pipeline, data, len(cohorts), board.caveats, context.llms.meter)
             run = Run(folder.path, explanations, accuracy + board.metrics, board.comparisons, manifest)
             (draft / run_folder.REPORT).write_text(render_report(run, data), encoding="utf-8")
         model.save(draft)
@@ -100,26 +110,34 @@ def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
 
 def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
     recommender = pipeline.recommender
-    own = context.for_component("recommender", recommender.name, recommender.instance)
+
+    def fit() -> Model:
+        for component in pipeline.model_readers:
+            if component.llm:
+                context.for_component(component).llm.make_contact()
+        return recommender.instance.fit(context.for_component(recommender))
+
     with recommender.blamed():
         return stages.files(
             "train",
             model_key(pipeline, context.data),
-            partial(recommender.instance.fit, own),
+            fit,
             save=lambda model, folder: model.save(folder),
             load=lambda folder: recommender.instance.load(folder, context.data),
         )
 
 
 def _explain(
-    pipeline: Pipeline, model: Model, users: list[int], context: Context, stages: Stages
+    pipeline: Pipeline, model: Model, early: MethodRunner, started: dict[str, Started]
 ) -> dict[str, Explained]:
-    rankings = Rankings(model, context.data, max(component.depth for component in pipeline.method_components))
-    key = fingerprint(model_key(pipeline, context.data), users)
-    runner = MethodRunner(attrs.evolve(context, model=model), rankings, users, stages, key)
+    data = early.context.data
+    rankings = Rankings(model, data, max(component.depth for component in pipeline.method_components))
+    runner = attrs.evolve(early, context=attrs.evolve(early.context, model=model), rankings=rankings)
     explained: dict[str, Explained] = {}
     for name in running_order(pipeline.methods):
-        explained[name] = runner.run(name, pipeline.methods[name], explained)
+        explained[name] = runner.finish(
+            name, pipeline.methods[name], started[name], model_key(pipeline, data), explained
+        )
     return explained
 
 

@@ -13,11 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from cfxkit.config.pipeline import EVERYONE
+from cfxkit.data.dataset import Dataset
 from cfxkit.report import summary
 from cfxkit.results import Plan, Run
-from cfxkit.run_folder import REPORT
+from cfxkit.run_folder import DATA, REPORT
 
 _SAMPLE_USERS = 3
+_LONGEST_DEFAULT = 50
 _CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -26,7 +28,7 @@ def complain(message: str) -> None:
 
 
 def show_run(run: Run) -> None:
-    console = _console()
+    console, data = _console(), Dataset.load(run.folder / DATA)
     if accuracy := summary.accuracy_grid(run):
         console.print(_table(accuracy, "Accuracy against 100 sampled negatives"))
     if warning := summary.accuracy_warning(run):
@@ -36,8 +38,15 @@ def show_run(run: Run) -> None:
     for note in summary.footnotes(run):
         console.print(_text(note, "dim"))
     for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
-        console.print(_text(f"\nUser {user}, by {explanations[0].method}", "bold"))
-        console.print(Padding(_text(explanations[0].text), (0, 0, 0, 2), expand=False))
+        accounted = [row for row in explanations[1:] if row.filters]
+        for row in [explanations[0], *accounted[:1]]:
+            console.print(_text(f"\nUser {user}, by {row.method}", "bold"))
+            for line in [row.text, *summary.filter_lines(row, data)]:
+                console.print(Padding(_text(line), (0, 0, 0, 2), expand=False))
+    for line in summary.llm_lines(run):
+        console.print(_text(f"\n{line}"))
+    for line in summary.failure_lines(run):
+        console.print(_text(f"\n{line}", "yellow"))
     console.print(_text(f"\nReport: {run.folder / REPORT}"), soft_wrap=True)
 
 
@@ -52,8 +61,11 @@ def show_plan(plan: Plan) -> None:
         f"Data: {sizes.format(**plan.data)}",
         f"Users to explain: {sum(plan.cohorts.values()):,}" + (f" ({cohorts})" if cohorts else ""),
         f"Methods: {', '.join(plan.methods)}",
-        f"Time: {_duration(plan.seconds)}",
-        f"LLM calls: {plan.llm_calls:,}",
+        f"Time: {_duration(plan.seconds)}" + (", plus the LLM's time" if plan.llms else ""),
+        f"LLM calls: {plan.llm_calls:,}"
+        + (" at most, as cached answers are not asked for again" if plan.llms else ""),
+        *(f"  {forecast}" for forecast in plan.llms),
+        *([f"A run would refuse to start. {plan.refusal}"] if plan.refusal else []),
     ]
     _console().print(_text("\n".join(lines)), soft_wrap=True)
 
@@ -68,12 +80,18 @@ def show_components(components: list[dict[str, Any]]) -> None:
                 + _text(f" ({component['package']}) {component['summary']}")
             )
             for name, option in component["options"].items():
-                default = "" if option["default"] is None else f" = {json.dumps(option['default'])}"
+                default = (
+                    "" if option["default"] is None else f" = {_shortened(json.dumps(option['default']))}"
+                )
                 required = ", required" if option["required"] else ""
                 lines.append(
                     _text(f"      {name}{default} ({option['type']}{required}) {option['doc']}", "dim")
                 )
     _console().print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _shortened(value: str) -> str:
+    return value if len(value) <= _LONGEST_DEFAULT else f"{value[:_LONGEST_DEFAULT]}..."
 
 
 def _console() -> Console:

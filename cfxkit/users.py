@@ -13,7 +13,7 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
     """Each user's cohort, in the order of the users' indices."""
     data = context.data
     if settings.ids is not None:
-        index = {name: user for user, name in enumerate(data.user_ids)}
+        index = data.user_index
         if unknown := [name for name in settings.ids if name not in index]:
             named = ", ".join(map(repr, unknown[:_MOST_UNKNOWN_NAMED]))
             more = (
@@ -31,7 +31,7 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
     chosen: dict[int, str] = {}
     for cohort in settings.cohorts:
         with cohort.blamed():
-            members = cohort.instance.members(context.for_component("cohort", cohort.name, cohort.instance))
+            members = cohort.instance.members(context.for_component(cohort))
             members = members[free[members]][: settings.per_cohort]
         chosen |= dict.fromkeys(members.tolist(), cohort.name)
         free[members] = False

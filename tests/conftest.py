@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from llm_server import Server
 from samples import taste_log
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -32,3 +33,13 @@ def pipeline():
         "methods": {"accent": {"generator": "accent"}},
         "evaluate": {"verify": "none"},
     }
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "OLLAMA_", "HOSTED_VLLM_", "LLAMAFILE_")):
+            monkeypatch.delenv(name)
+    server = Server()
+    yield server
+    server.stop()

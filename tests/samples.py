@@ -9,6 +9,9 @@ import torch
 
 import cfxkit
 from cfxkit.data.prepare import prepare
+from cfxkit.llm.client import LLMs
+from cfxkit.llm.settings import LLMSettings
+from cfxkit.progress import Progress
 from cfxkit_datasets.sources import Table
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.model import NeuMFModel
@@ -92,3 +95,18 @@ def _returning(value):
 
 def stages(run, cached):
     return [(stage["name"], stage["method"]) for stage in run.manifest["stages"] if stage["cached"] == cached]
+
+
+TOPICS = ("pirates", "cooking", "astronomy")
+SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def taste_items(items=45):
+    """Titles and descriptions that give away the tastes of `taste_log`."""
+    rows = [(f"i{item}", f"Volume {item}", f"A book about {TOPICS[item % 3]}.") for item in range(items)]
+    return pd.DataFrame(rows, columns=["item", "title", "description"])
+
+
+def llm(**settings):
+    """A client of its own, as a new run would have."""
+    return LLMs().of(LLMSettings(**settings), Progress(visible=False))

@@ -81,7 +81,7 @@ def test_quick_answers_import_nothing_heavy(project, arguments):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "cfxkit.cli" in imported
-    assert not imported & {"torch", "pandas", "scipy", "matplotlib", "recbole"}
+    assert not imported & {"torch", "pandas", "scipy", "matplotlib", "recbole", "litellm", "transformers"}
 
 
 @pytest.mark.parametrize(

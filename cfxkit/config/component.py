@@ -9,9 +9,11 @@ from typing import Any, Generic, TypeVar
 import attrs
 from attrs import frozen
 
-from cfxkit.config.options import MethodName, alternatives, is_frame, option_fields
+from cfxkit.config.options import EmbedderName, MethodName, alternatives, is_frame, option_fields
 from cfxkit.errors import ComponentError, InputError
 from cfxkit.fingerprints import code_fingerprint, fingerprint
+from cfxkit.llm.settings import LLMSettings
+from cfxkit.pretrained import Pretrained
 from cfxkit.registry import Registration
 
 _T = TypeVar("_T")
@@ -21,6 +23,8 @@ _T = TypeVar("_T")
 class Component(Generic[_T]):
     registration: Registration
     instance: _T
+    llm: LLMSettings | None = None
+    """For a component that asks one: the pipeline's, with the component's own changes."""
 
     @property
     def name(self) -> str:
@@ -44,16 +48,24 @@ class Component(Generic[_T]):
     @property
     def method_references(self) -> dict[str, str]:
         """By option, the other method that it names."""
+        return self._options_of_type(MethodName)
+
+    def _options_of_type(self, wanted: Any) -> dict[str, str]:
         return {
             field.name: self.options[field.name]
             for field, hint in option_fields(self.registration.cls)
-            if MethodName in alternatives(hint) and self.options[field.name] is not None
+            if wanted in alternatives(hint) and self.options[field.name] is not None
         }
 
     def fingerprint(self) -> str:
-        """Changes with the options, the content of the files they name, and the component's code."""
+        """Changes with the options, the files and models that they name, and the component's code."""
         code = code_fingerprint(self.registration.cls.__module__)
-        return fingerprint(self.registration.kind, self.name, plain(self.options, keep_content=True), code)
+        embedders = [
+            Pretrained.locate(name).identity for name in self._options_of_type(EmbedderName).values()
+        ]
+        llm = self.llm and [self.llm.identity(), self.llm.context_tokens]
+        options = plain(self.options, keep_content=True)
+        return fingerprint(self.registration.kind, self.name, options, code, embedders, llm)
 
     def describe(self) -> dict[str, Any]:
         return {"use": self.name, **plain(self.options)}

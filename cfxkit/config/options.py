@@ -1,6 +1,7 @@
 """Options: how components declare them, and how a table from the pipeline becomes them, strictly."""
 
 import math
+import re
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +17,9 @@ _T = TypeVar("_T")
 
 MethodName = NewType("MethodName", str)
 """An option's type when it names another method of the run, which then runs first."""
+
+EmbedderName = NewType("EmbedderName", str)
+"""An option's type when it names a sentence-transformers model, on Hugging Face or by its folder."""
 
 
 class Frame(Protocol):
@@ -99,7 +103,9 @@ def describe_type(hint: Any) -> str:
     if origin is dict:
         return f"table of {describe_type(arguments[1])}"
     words = {int: "integer", float: "number", str: "string", bool: "boolean", Path: "path"}
-    return {**words, Frame: "DataFrame", MethodName: "method name"}.get(hint, str(hint))
+    return {**words, Frame: "DataFrame", MethodName: "method name", EmbedderName: "model name"}.get(
+        hint, str(hint)
+    )
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
@@ -111,6 +117,16 @@ def is_frame(value: object) -> bool:
     return any(cls.__name__ == "DataFrame" and "pandas" in cls.__module__ for cls in type(value).__mro__)
 
 
+def resolve_model_name(name: str, folder: Path) -> str:
+    """A folder's absolute path, starting at `folder`; or else a Hugging Face name. Raises ValueError."""
+    path = folder / Path(name).expanduser()
+    if name and path.is_dir():
+        return str(path.resolve())
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise ValueError(f"{name!r} is neither a folder nor a Hugging Face name, such as owner/model.")
+    return name
+
+
 def _convert(value: Any, hint: Any, folder: Path) -> Any:
     members = alternatives(hint)
     if Frame in members and is_frame(value):
@@ -120,6 +136,8 @@ def _convert(value: Any, hint: Any, folder: Path) -> Any:
         if not path.is_file():
             raise ValueError(f"{path} is a folder, not a file." if path.is_dir() else f"no such file: {path}")
         return path
+    if EmbedderName in members and isinstance(value, str):
+        return resolve_model_name(value, folder)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"expected a finite number, got {value}.")
     try:

@@ -1,6 +1,7 @@
 """A validated pipeline."""
 
 import graphlib
+from itertools import chain, takewhile
 from typing import Any, Literal
 
 from attrs import field, frozen, validators
@@ -8,6 +9,7 @@ from attrs import field, frozen, validators
 from cfxkit.config.component import Component
 from cfxkit.config.options import option
 from cfxkit.data.source import DataSource
+from cfxkit.llm.settings import LLMSettings
 from cfxkit.protocols import BiasMetric, Cohort, Generator, HistoryFilter, Recommender, Selector
 from cfxkit.verification.trials import RetrainSettings
 
@@ -38,6 +40,13 @@ class Method:
     def components(self) -> list[Component[Any]]:
         return [*self.filters, self.generator, self.selector]
 
+    @property
+    def before_training(self) -> list[Component[Any]]:
+        """The leading filters that use nothing of the model."""
+        return list(
+            takewhile(lambda part: not (part.depth or part.needs or part.method_references), self.filters)
+        )
+
 
 @frozen
 class Evaluation:
@@ -55,6 +64,7 @@ class Pipeline:
     data: Component[DataSource]
     recommender: Component[Recommender]
     users: Users
+    llm: LLMSettings
     methods: dict[str, Method]
     evaluate: Evaluation
     name: str
@@ -62,6 +72,12 @@ class Pipeline:
     @property
     def method_components(self) -> list[Component[Any]]:
         return [component for method in self.methods.values() for component in method.components]
+
+    @property
+    def model_readers(self) -> list[Component[Any]]:
+        """The components that run once the model is trained."""
+        late = [method.components[len(method.before_training) :] for method in self.methods.values()]
+        return [*chain(*late), *self.evaluate.metrics]
 
 
 def running_order(methods: dict[str, Method]) -> list[str]:

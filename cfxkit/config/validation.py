@@ -1,7 +1,7 @@
 """From a document to a `Pipeline`, reporting every problem at once and importing nothing heavy."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,12 +11,14 @@ from cfxkit.config.component import Component
 from cfxkit.config.options import Problems, build, join_key
 from cfxkit.config.pipeline import MODEL_PREFIX, Evaluation, Method, Pipeline, Users, running_order
 from cfxkit.errors import suggest
+from cfxkit.llm.asking import AsksLLM
+from cfxkit.llm.settings import LLMSettings
 from cfxkit.registry import Registry
 from cfxkit.verification.trials import RetrainSettings
 
-_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings)
+_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings)
 
-_SECTIONS = ["seed", "data", "recommender", "users", "methods", "evaluate"]
+_SECTIONS = ["seed", "data", "recommender", "users", "llm", "methods", "evaluate"]
 _CHECKS = ("retrain", "refit")
 _DEFAULT_SOURCE = "table"
 _DEFAULT_SELECTOR = "smallest"
@@ -36,12 +38,15 @@ class _Reader:
 
     def __init__(self, registry: Registry, folder: Path) -> None:
         self.registry, self.folder, self.problems = registry, folder, Problems()
+        self.llm = LLMSettings()
 
     def pipeline(self, document: Mapping[str, Any], name: str) -> Pipeline:
         self.problems.check_keys(document, _SECTIONS, "")
         seed = document.get("seed", 0)
         if type(seed) is not int:
             self.problems.add("seed", f"expected integer, got {seed!r}.")
+        self.llm = self.section(LLMSettings, self.table(document.get("llm", {}), "llm"), "llm")
+        self.llm = self.settled(lambda: self.llm, "llm.model") or LLMSettings()
         source = document.get("data")
         source = {"use": _DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
         data = self.component("dataset", source, "data")
@@ -53,7 +58,7 @@ class _Reader:
         evaluation = self.evaluation(
             self.table(document.get("evaluate", {}), "evaluate"), list(methods), recommender
         )
-        return Pipeline(seed, data, recommender, users, methods, evaluation, name)
+        return Pipeline(seed, data, recommender, users, self.llm, methods, evaluation, name)
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
         if isinstance(value, Mapping):
@@ -77,7 +82,18 @@ class _Reader:
             return None
         options = {name: entry for name, entry in table.items() if name != "use"}
         instance: Any = build(registration.cls, options, key, self.folder, self.problems)
+        if isinstance(instance, AsksLLM):
+            return Component(
+                registration, instance, self.settled(lambda: instance.llm_settings(self.llm), key)
+            )
         return None if instance is None else Component(registration, instance)
+
+    def settled(self, settings: Callable[[], LLMSettings], key: str) -> LLMSettings | None:
+        try:
+            return settings().resolved(self.folder)
+        except ValueError as error:
+            self.problems.add(key, str(error))
+            return None
 
     def components(self, kind: str, value: Any, key: str, distinct: bool) -> tuple[Component[Any], ...]:
         if not isinstance(value, list | tuple):

@@ -16,6 +16,9 @@ from cfxkit.arrays import Floats, Indices
 from cfxkit.data.histories import Histories
 
 _SPLITS = ("train", "validation", "test")
+_LONGEST_TITLE = 300
+# Bounds text in scripts that put no spaces between words.
+_LONGEST_WORD = 12
 
 
 @frozen(eq=False, slots=False)
@@ -39,6 +42,14 @@ class Dataset:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+    @cached_property
+    def user_index(self) -> dict[str, int]:
+        return {name: user for user, name in enumerate(self.user_ids)}
+
+    @cached_property
+    def item_index(self) -> dict[str, int]:
+        return {name: item for item, name in enumerate(self.item_ids)}
 
     @cached_property
     def item_counts(self) -> Indices:
@@ -67,6 +78,12 @@ class Dataset:
         """What to call an item in a sentence."""
         title = self.titles[item]
         return f"“{title}”" if title else f"item {self.item_ids[item]}"
+
+    def describe(self, item: int, words: int) -> str:
+        """An item on one line, for a prompt: its title and the start of its description. May be empty."""
+        description = self.descriptions[item].split(maxsplit=words)[:words]
+        parts = (" ".join(self.titles[item].split()), " ".join(description)[: words * _LONGEST_WORD])
+        return ": ".join(filter(None, (parts[0][:_LONGEST_TITLE], parts[1])))
 
     def sizes(self) -> dict[str, int]:
         splits = {name: len(getattr(self, name).items) for name in _SPLITS}

@@ -140,7 +140,7 @@ def _verdict(name: str, outcome: Outcome) -> bool:
 
 
 def _from_plugin(component: Component[BiasMetric], context: Context) -> _Metric:
-    own, metric = context.for_component("bias-metric", component.name, component.instance), component.instance
+    own, metric = context.for_component(component), component.instance
 
     def per_user(outcomes: Sequence[Outcome]) -> Floats:
         with component.blamed():

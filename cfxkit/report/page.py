@@ -29,5 +29,8 @@ def render_report(run: Run, data: Dataset) -> str:
         footnotes=summary.footnotes(run),
         panels={cohort: base64.b64encode(svg).decode() for cohort, svg in panels.items()},
         samples=summary.sample_explanations(run, _SAMPLE_USERS),
+        filter_lines=lambda explanation: summary.filter_lines(explanation, data),
+        llm_lines=summary.llm_lines(run),
+        failures=summary.failure_lines(run),
         config=json.dumps(run.manifest["config"], indent=2, ensure_ascii=False),
     )

@@ -27,8 +27,7 @@ def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str
     A cohort's users form equal groups by the mean popularity of their history. Position runs from 0, the
     history's most popular item, to 1; equally popular items share their mean position.
     """
-    user_index = {name: user for user, name in enumerate(data.user_ids)}
-    item_index = {name: item for item, name in enumerate(data.item_ids)}
+    user_index, item_index = data.user_index, data.item_index
     cohorts = {user_index[row.user]: row.cohort for row in explanations}
     points: dict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
     for row in explanations:
@@ -75,7 +74,7 @@ def draw_panels(explanations: Sequence[Explanation], data: Dataset) -> dict[str,
 
 def _draw(cohort: str, panel: dict[str, Floats], highest: float) -> bytes:
     with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "cfxkit", "svg.fonttype": "none"}):
-        figure = Figure(figsize=(5.2, 4), layout="constrained")
+        figure = Figure(figsize=(5.2, 4.5), layout="constrained")
         axes = figure.subplots()
         styles = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
         dots = [
@@ -87,7 +86,7 @@ def _draw(cohort: str, panel: dict[str, Floats], highest: float) -> bytes:
         axes.set(title=f"{cohort.capitalize()} users", xlim=(-0.02, 1.02), ylim=(0, highest * 1.08))
         axes.set(xlabel="Position in the history (0 = most popular)", ylabel="Popularity of removed items")
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(dots, list(panel), frameon=False, loc="upper right")
+        figure.legend(dots, list(panel), frameon=False, loc="outside lower center", ncols=2)
         svg = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text, not matplotlib's

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from cfxkit.config.pipeline import MODEL_PREFIX
+from cfxkit.data.dataset import Dataset
 from cfxkit.results import Explanation, Measurement, Run
 
 SIGNIFICANCE = 0.05
@@ -69,6 +70,39 @@ def sample_explanations(run: Run, users: int) -> dict[str, list[Explanation]]:
         if row.user in samples:
             samples[row.user].append(row)
     return samples
+
+
+def filter_lines(explanation: Explanation, data: Dataset) -> list[str]:
+    """What each filter made of the user."""
+    lines = []
+    for account in explanation.filters:
+        if account.profile:
+            lines.append(f"Profile: {account.profile}")
+        dropped = [
+            data.label(data.item_index[drop.item])
+            + ("" if drop.shift is None else f" (shift {drop.shift:.3f})")
+            for drop in account.dropped
+        ]
+        if dropped:
+            lines.append(f"Set aside by {account.filter}: {', '.join(dropped)}.")
+    return lines
+
+
+def llm_lines(run: Run) -> list[str]:
+    line = (
+        "{}: {calls:,} calls ({failed:,} failed) and {cached:,} cached answers; "
+        "{prompt_tokens:,} tokens in, {answer_tokens:,} out."
+    )
+    return [line.format(model, **usage) for model, usage in run.manifest.get("llm", {}).items()]
+
+
+def failure_lines(run: Run) -> list[str]:
+    failed = [row for row in run.explanations if row.status == "error"]
+    return [
+        f"{method} failed for {sum(row.method == method for row in failed):,} of the users, who count as "
+        f"unexplained. The same command tries them again. User {example.user}: {example.text}"
+        for method, example in {row.method: row for row in failed}.items()
+    ]
 
 
 def format_number(metric: str, value: float | None) -> str:

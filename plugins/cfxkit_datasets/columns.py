@@ -12,8 +12,9 @@ ColumnMap = Mapping[str, str | int]
 
 @frozen
 class Schema:
-    option: str
-    """The option in which a user names this table's columns."""
+    table: str
+    option: str | None
+    """The option in which a user names this table's columns, if there is one."""
     required: tuple[str, ...]
     names: Mapping[str, tuple[str, ...]]
     """By role, groups of usual header names, surest group first. The roles are in MovieLens's order."""
@@ -35,6 +36,7 @@ _ITEM = (
     "item movie product book game song track article video asin isbn sku iid",
 )
 INTERACTIONS = Schema(
+    "interactions",
     "data.columns",
     ("user", "item"),
     {
@@ -51,6 +53,7 @@ INTERACTIONS = Schema(
     },
 )
 ITEMS = Schema(
+    "items",
     "data.item_columns",
     ("item",),
     {
@@ -59,6 +62,7 @@ ITEMS = Schema(
         "description": ("description", "plot overview summary synopsis intro", "genres"),
     },
 )
+DESCRIPTIONS = Schema("descriptions", None, ("item", "description"), ITEMS.names)
 
 
 def locate(schema: Schema, header: Sequence[str], mapping: ColumnMap, where: str) -> dict[str, int]:
@@ -79,15 +83,17 @@ def locate(schema: Schema, header: Sequence[str], mapping: ColumnMap, where: str
                 raise InputError(f"{schema.option}.{role}: {where} has no column {wanted!r}. {advice}")
         if len(found) > 1:
             choices = " or ".join(f"{header[at]!r} (position {at})" for at in found)
-            raise InputError(f"{where}: the {role} could be {choices}. Choose one in {schema.option}.")
+            advice = f"Choose one in {schema.option}." if schema.option else "Rename one."
+            raise InputError(f"{where}: the {role} could be {choices}. {advice}")
         if found:
             positions[role] = found[0]
     if missing := [role for role in schema.required if role not in positions]:
         example = ", ".join(f'{role} = "..."' for role in missing)
         seen = f"its columns are {', '.join(map(repr, header))}" if any(header) else "it has no header"
+        advice = f"Set {schema.option} = {{ {example} }}, with names or with positions from 0."
         raise InputError(
             f"{where}: cannot tell which column is the {' and which the '.join(missing)}; {seen}. "
-            f"Set {schema.option} = {{ {example} }}, with names or with positions from 0."
+            + (advice if schema.option else f"Give it a header with {' and '.join(schema.required)}.")
         )
     if len({positions[role] for role in schema.required}) < len(schema.required):
         raise InputError(f"{schema.option}: {' and '.join(schema.required)} must be different columns.")

@@ -11,6 +11,8 @@ from attrs import field, frozen
 from cfxkit import DataSource, Frame, Log, option, suggest
 from cfxkit_datasets.columns import INTERACTIONS, ITEMS, ColumnMap, Schema
 
+_DESCRIPTIONS = "A file with an item and a description column, added after the items' own."
+
 
 def _roles_of(schema: Schema) -> Any:
     def check(_: object, __: object, mapping: ColumnMap) -> None:
@@ -41,6 +43,7 @@ class Table(DataSource):
 
     interactions: Path | Frame = field(metadata={"doc": "The file with a row for each interaction."})
     items: Path | Frame | None = option(None, "A file with titles and descriptions.")
+    descriptions: Path | Frame | None = option(None, _DESCRIPTIONS)
     columns: dict[str, str | int] = option(
         attrs.Factory(dict),
         "Names or positions of user, item, rating and timestamp.",
@@ -58,20 +61,22 @@ class Table(DataSource):
     date_format: str | None = option(None, 'How dates are written, such as "%d/%m/%Y", if that is ambiguous.')
 
     def read(self) -> Log:
-        from cfxkit_datasets.tables import read_interactions, read_items
+        from cfxkit_datasets.tables import read_interactions, read_items, with_descriptions
 
         interactions = read_interactions(
             self.interactions, self.columns, self.separator, self.encoding, self.date_format
         )
-        return Log(
-            interactions,
-            None if self.items is None else read_items(self.items, self.item_columns, self.encoding),
-        )
+        items = None if self.items is None else read_items(self.items, self.item_columns, self.encoding)
+        if self.descriptions is not None:
+            items = with_descriptions(items, self.descriptions, interactions["item"], self.encoding)
+        return Log(interactions, items)
 
 
 @frozen(kw_only=True)
 class MovieLens100K(DataSource):
     """MovieLens 100K with titles and genres, read from RecBole's installation."""
+
+    descriptions: Path | Frame | None = option(None, _DESCRIPTIONS)
 
     def read(self) -> Log:
         recbole = importlib.util.find_spec("recbole")  # found without the seconds that importing it takes
@@ -81,6 +86,7 @@ class MovieLens100K(DataSource):
         files = Table(
             interactions=folder / "ml-100k.inter",
             items=folder / "ml-100k.item",
+            descriptions=self.descriptions,
             item_columns={"description": "class"},
         )
         return files.read()

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cfxkit import InputError
-from cfxkit_datasets.columns import INTERACTIONS, ITEMS, ColumnMap, Schema, locate
+from cfxkit_datasets.columns import DESCRIPTIONS, INTERACTIONS, ITEMS, ColumnMap, Schema, locate
 from cfxkit_datasets.delimited import read_delimited
 from cfxkit_datasets.values import parse_ratings, parse_times
 
@@ -38,13 +38,32 @@ def read_items(source: Any, mapping: ColumnMap, encoding: str | None) -> pd.Data
     return table
 
 
+def with_descriptions(
+    items: pd.DataFrame | None, source: Any, used: "pd.Series[str]", encoding: str | None
+) -> pd.DataFrame:
+    """`items` with a second table's descriptions after its own, and with any titles that it lacks."""
+    table, where = _columns(source, DESCRIPTIONS, {}, None, encoding)
+    if not table["item"].isin(used).any():
+        raise InputError(
+            f"{where}: none of its IDs occurs among the interactions' items, such as {used.iloc[0]!r}."
+        )
+    if items is None:
+        return table
+    own, added = (part.drop_duplicates("item").set_index("item").replace("", None) for part in (items, table))
+    merged = own.combine_first(added)
+    if "description" in own:
+        both = own["description"].str.rstrip(".") + ". " + added["description"]
+        merged["description"] = both.combine_first(merged["description"])
+    return merged.fillna("").reset_index()
+
+
 def _columns(
     source: Any, schema: Schema, mapping: ColumnMap, separator: str | None, encoding: str | None
 ) -> tuple[pd.DataFrame, str]:
     """A column for each role found, and what to call the source in a message."""
     if isinstance(source, Path):
         return read_delimited(source, schema, mapping, separator, encoding), str(source)
-    where = f"The {'items' if schema is ITEMS else 'interactions'} DataFrame"
+    where = f"The {schema.table} DataFrame"
     levels = [name for name in source.index.names if name is not None and name not in source.columns]
     frame = (source.reset_index(levels) if levels else source).reset_index(drop=True)
     positions = locate(schema, [str(name) for name in frame.columns], mapping, where)

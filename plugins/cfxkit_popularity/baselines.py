@@ -1,5 +1,7 @@
 """Methods that know nothing about the model."""
 
+from typing import ClassVar
+
 import numpy as np
 from attrs import frozen, validators
 
@@ -51,6 +53,7 @@ class RandomFilter:
     """Drops random items, always leaving one: a control for other filters."""
 
     drop: int = option(1, "How many items to drop.", validators.ge(0))
+    depth: ClassVar[int] = 0
 
     @per_user
     def keep(self, query: Query, context: Context) -> Mask:

@@ -1,0 +1,48 @@
+"""What components ask an LLM, and what they get."""
+
+import re
+
+from attrs import frozen
+
+_BYTES_PER_TOKEN = 4
+_SENTENCE_END = re.compile(r"""([^\W\d_]{2}[.!?]["')\u201d]*|[\u3002\n])\s*$""")
+
+
+@frozen
+class Prompt:
+    text: str
+    max_tokens: int
+    """An answer that is still going on at this length is a failure."""
+    words: int | None = None
+    """Small models ignore a requested length, so a `local/` one stops at the next sentence end after it."""
+
+    def is_answered_by(self, text: str) -> bool:
+        return self.words is not None and len(text.split()) >= self.words and bool(_SENTENCE_END.search(text))
+
+
+@frozen
+class Answer:
+    text: str = ""
+    error: str | None = None
+    """Why there is no usable answer."""
+
+
+@frozen
+class Demand:
+    """The most that a component will ask, if nothing is cached."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+
+    def __add__(self, other: "Demand") -> "Demand":
+        return Demand(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.answer_tokens + other.answer_tokens,
+        )
+
+    @classmethod
+    def of(cls, prompt: Prompt, calls: int = 1) -> "Demand":
+        """`calls` prompts about as long as this one."""
+        return cls(calls, calls * (len(prompt.text.encode()) // _BYTES_PER_TOKEN), calls * prompt.max_tokens)

@@ -1,0 +1,65 @@
+"""Pretrained models, named as on Hugging Face or by their folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from attrs import frozen
+
+from cfxkit.errors import InputError
+from cfxkit.fingerprints import fingerprint
+
+
+@frozen
+class Pretrained:
+    name: str
+    revision: str | None
+    """The commit that is in use; None for a folder."""
+    identity: str
+    """Changes whenever the weights may have."""
+
+    @classmethod
+    def locate(cls, name: str) -> "Pretrained":
+        """A revision that was downloaded before stays in use, so that results repeat, and offline too."""
+        if (folder := Path(name)).is_absolute():
+            files = {
+                file.relative_to(folder).as_posix(): (file.stat().st_size, file.stat().st_mtime_ns)
+                for file in folder.rglob("*")
+                if file.is_file() and file.relative_to(folder).parts[0][0] != "."
+            }
+            return cls(name, None, fingerprint(files))
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        with loading(name):
+            config = try_to_load_from_cache(name, "config.json")
+            revision = Path(
+                config if isinstance(config, str) else hf_hub_download(name, "config.json")
+            ).parent.name
+        return cls(name, revision, f"{name}@{revision}")
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Reports a model that is missing, damaged or out of reach as the user's to mend."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot load the model {name}. Check its name, that it has safetensors weights, and the "
+            f"connection to Hugging Face. ({reason:.300})"
+        ) from None
+
+
+@contextmanager
+def without_loading_bars() -> Iterator[None]:
+    """Downloads still show theirs."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    previous = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(previous)
