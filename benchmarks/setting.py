@@ -41,6 +41,15 @@ PIPELINES = {
         _files("amazon-video-games-2018", interactions="interactions.csv", items="items.csv"),
     ),
 }
+for short, folder in {
+    "books": "Amazon_Books_small",
+    "cds": "Amazon_CDs_and_Vinyl_small",
+    "movies": "ml-latest-small",
+}.items():
+    PIPELINES[short] = (
+        ROOT / "examples" / f"causalx-{short}.toml",
+        _files(f"causalx/{folder}", interactions=f"{folder}.inter", items=f"{folder}.item"),
+    )
 
 
 def load(name, changes=None):

@@ -8,6 +8,7 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.data.histories import Histories
 from cfxkit.data.sampling import UnseenSampler
 from cfxkit.data.source import DataSource, Log
+from cfxkit.data.text import read_text
 from cfxkit.errors import ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
 from cfxkit.hooks import Components, hookimpl
@@ -24,6 +25,9 @@ from cfxkit.protocols import (
     HistoryFilter,
     Influence,
     Model,
+    QualityMetric,
+    Ranker,
+    ReasonSelector,
     Recommender,
     Refit,
     Retrain,
@@ -31,8 +35,12 @@ from cfxkit.protocols import (
     Selector,
     per_user,
 )
+from cfxkit.reasons.editing import ReasonEditor
+from cfxkit.reasons.pool import ReasonPool
+from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
+from cfxkit.reasons.source import Given, ReasonSource
 from cfxkit.records import Candidate, Drop, Filtering, Measured, Outcome, Proposal, Query, Verdict
-from cfxkit.results import Comparison, Explanation, Measurement, Plan, Run
+from cfxkit.results import Comparison, Explanation, Measurement, Plan, ReasonExplanation, Run
 from cfxkit.run_folder import open_run
 from cfxkit.sentences import embedder_option
 from cfxkit.verification.trials import Trial
@@ -61,6 +69,7 @@ __all__ = [
     "Floats",
     "Frame",
     "Generator",
+    "Given",
     "Histories",
     "HistoryFilter",
     "Indices",
@@ -76,7 +85,16 @@ __all__ = [
     "Plan",
     "Prompt",
     "Proposal",
+    "QualityMetric",
     "Query",
+    "Ranker",
+    "Ranking",
+    "ReasonEditor",
+    "ReasonExplanation",
+    "ReasonOutcome",
+    "ReasonPool",
+    "ReasonSelector",
+    "ReasonSource",
     "Recommender",
     "Refit",
     "Retrain",
@@ -84,6 +102,7 @@ __all__ = [
     "Run",
     "SampledRanking",
     "Selector",
+    "Slate",
     "Trial",
     "UnseenSampler",
     "Verdict",
@@ -95,6 +114,7 @@ __all__ = [
     "option",
     "pad",
     "per_user",
+    "read_text",
     "run",
     "spans",
     "suggest",

@@ -79,7 +79,6 @@ def _load(
     }
     if interactions is not None:
         tables["data.use"] = "table"
-    registry = Registry()
-    for plugin in plugins:
-        registry.add(plugin, getattr(plugin, "__name__", type(plugin).__name__))
-    return validate(overridden(document, {**tables, **(overrides or {})}), path, registry)
+    return validate(
+        overridden(document, {**tables, **(overrides or {})}), path, Registry.with_plugins(plugins)
+    )

@@ -15,6 +15,7 @@ from cfxkit.llm.client import LLM, LLMs
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
 from cfxkit.protocols import Capability, Influence, Model, Refit
+from cfxkit.reasons.pool import ReasonPool
 from cfxkit.records import Outcome
 from cfxkit.seeds import derive_seed
 from cfxkit.sentences import DEFAULT_EMBEDDER, embed
@@ -34,6 +35,11 @@ class Context:
     retraining: RetrainSettings = field(factory=RetrainSettings)
     _model: Model | None = None
     _granted: frozenset[Capability] = frozenset()
+    slate_size: int = 20
+    """The most candidates that a reasons method ranks for a user."""
+    fitted: Mapping[str, Any] = field(factory=dict)
+    """For a selector of reasons, what its own `fit` returned."""
+    _reasons: ReasonPool | None = None
     llms: LLMs = field(factory=LLMs)
     _llm_settings: LLMSettings | None = None
 
@@ -71,6 +77,13 @@ class Context:
         if self._llm_settings is None:
             raise ComponentError("A component that asks an LLM must be a subclass of cfxkit.AsksLLM.")
         return self.llms.of(self._llm_settings, self.progress)
+
+    @property
+    def reasons(self) -> ReasonPool:
+        """The pool of the method that this component works for."""
+        if self._reasons is None:
+            raise ComponentError("There are no reasons here: the method names no source of them.")
+        return self._reasons
 
     def embed(self, texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER) -> Floats:
         """[texts, width] unit vectors. No part of a long text is left out."""

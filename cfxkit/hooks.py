@@ -17,7 +17,10 @@ KINDS = {
     "history-filter": "cfxkit_history_filters",
     "counterfactual-generator": "cfxkit_counterfactual_generators",
     "explanation-selector": "cfxkit_explanation_selectors",
+    "reason-source": "cfxkit_reason_sources",
+    "ranker": "cfxkit_rankers",
     "bias-metric": "cfxkit_bias_metrics",
+    "quality-metric": "cfxkit_quality_metrics",
 }
 
 
@@ -48,9 +51,24 @@ def cfxkit_counterfactual_generators() -> Components:
 
 @hookspec
 def cfxkit_explanation_selectors() -> Components:
-    """`Selector` classes, for a method's `selector`."""
+    """`Selector` and `ReasonSelector` classes, for a method's `selector`."""
 
 
 @hookspec
 def cfxkit_bias_metrics() -> Components:
     """`BiasMetric` classes, for `[evaluate] metrics`."""
+
+
+@hookspec
+def cfxkit_quality_metrics() -> Components:
+    """`QualityMetric` classes, for `[evaluate] metrics` as well."""
+
+
+@hookspec
+def cfxkit_reason_sources() -> Components:
+    """Subclasses of `ReasonSource`, for a method's `reasons`."""
+
+
+@hookspec
+def cfxkit_rankers() -> Components:
+    """`Ranker` classes, for a method's `ranker`."""

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ import attrs
 from cfxkit.config.component import plain
 from cfxkit.config.options import is_frame
 from cfxkit.config.pipeline import Pipeline
+from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
+from cfxkit.evaluation.scoreboard import Scoreboard
 from cfxkit.fingerprints import code_fingerprint, content_hash, fingerprint
-from cfxkit.llm.meter import Meter
-from cfxkit.results import Caveat
+from cfxkit.reasons.pool import ReasonPool
 from cfxkit.run_folder import FORMAT
 
 _LIBRARIES = (
@@ -39,7 +40,7 @@ def run_key(pipeline: Pipeline, data: Dataset, cohorts: Mapping[int, str]) -> st
         for name, method in pipeline.methods.items()
     ]
     metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
-    settings = plain(attrs.evolve(pipeline.evaluate, metrics=()))
+    settings = plain([attrs.evolve(pipeline.evaluate, metrics=()), pipeline.candidates])
     code = code_fingerprint(__name__)
     return fingerprint(model_key(pipeline, data), list(cohorts.items()), methods, metrics, settings, code)
 
@@ -51,8 +52,9 @@ def data_inputs(pipeline: Pipeline) -> dict[str, Any]:
 
 
 def make_manifest(
-    pipeline: Pipeline, data: Dataset, users: int, caveats: Sequence[Caveat], meter: Meter
+    pipeline: Pipeline, context: Context, users: int, board: Scoreboard, pools: Mapping[str, ReasonPool]
 ) -> dict[str, Any]:
+    data, meter = context.data, context.llms.meter
     config = plain(pipeline)
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
@@ -65,5 +67,7 @@ def make_manifest(
         "data_hashes": {"prepared": data.fingerprint, **hashes},
         "llm_calls": sum(usage.calls for usage in meter.by_model.values()),
         "llm": plain(meter.by_model),
-        "caveats": plain(caveats),
+        "reasons": {name: {"file": pool.file_name, **pool.sizes()} for name, pool in pools.items()},
+        "caveats": plain(board.caveats),
+        "notes": board.notes,
     }

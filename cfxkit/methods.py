@@ -8,8 +8,7 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from cfxkit.arrays import spans
-from cfxkit.chain import Explained, StageChain
+from cfxkit.chain import Explained, StageChain, in_batches
 from cfxkit.config.component import Component
 from cfxkit.config.pipeline import Method
 from cfxkit.context import Context
@@ -19,8 +18,6 @@ from cfxkit.fingerprints import fingerprint
 from cfxkit.ranking import Rankings
 from cfxkit.records import Candidate, Outcome, Proposal, Query, Status
 from cfxkit.stages import Stages
-
-USERS_PER_BATCH = 2048
 
 
 @frozen
@@ -74,18 +71,10 @@ class MethodRunner:
         call: Callable[[list[Query]], Sequence[Any]],
     ) -> list[tuple[Query, Any]]:
         """Each query with the component's answer."""
-        answers: list[tuple[Query, Any]] = []
         users = [user for user in users if not filtered.get(user, UNTOUCHED).error]
-        size = len(users) if getattr(component.instance, "whole_run", False) else USERS_PER_BATCH
-        with self.context.progress.task(f"  {component.name}", len(users)) as advance:
-            for span in spans(len(users), size):
-                if queries := self.queries(users[span], filtered, component.depth):
-                    with component.blamed():
-                        if len(batch := call(queries)) != len(queries):
-                            raise ValueError(f"it gave {len(batch)} answers for {len(queries)} users")
-                    answers += zip(queries, batch, strict=True)
-                advance(span.stop - span.start)
-        return answers
+        queries = self.queries(users, filtered, component.depth)
+        answers = in_batches(component, len(queries), lambda span: call(queries[span]), self.context)
+        return list(zip(queries, answers, strict=True))
 
     def _filter_all(
         self, chain: StageChain, filters: Sequence[Component[Any]], filtered: Filtered

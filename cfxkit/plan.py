@@ -3,12 +3,11 @@
 from collections import Counter
 
 from cfxkit.config.pipeline import Pipeline
-from cfxkit.context import Context
 from cfxkit.errors import InputError
 from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
 from cfxkit.progress import Progress
 from cfxkit.results import Plan
-from cfxkit.runner import load_data, plan_costs
+from cfxkit.runner import plan_costs, start_context
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
 
@@ -18,8 +17,8 @@ _INFLUENCES_PER_USE = Counter(influence=1, refit=15)
 
 
 def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
-    data = load_data(pipeline, Stages(progress))
-    context = Context(data, pipeline.seed, progress)
+    context = start_context(pipeline, Stages(progress), progress)
+    data = context.data
     cohorts = choose_users(pipeline.users, context)
     seconds = None
     if costs := plan_costs(pipeline, data):
@@ -29,11 +28,13 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
             pipeline.evaluate.verify,
         )
         influences = sum(_INFLUENCES_PER_USE[need] for part in parts for need in part.needs)
-        influences += (verify == "refit") * len(pipeline.methods) * _INFLUENCES_PER_USE["refit"]
+        influences += (
+            (verify == "refit") * len(pipeline.counterfactual_methods) * _INFLUENCES_PER_USE["refit"]
+        )
         retrainings = sum(getattr(part.instance, "retrainings", 0) for part in parts)
         retrainings += (
             (verify == "retrain")
-            * len(pipeline.methods)
+            * len(pipeline.counterfactual_methods)
             * (1 + settings.random_control)
             * settings.groups
             * settings.seeds
@@ -47,5 +48,6 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
         hold_to_limit(demands)
     except InputError as error:
         refusal = str(error)
+    reads_text = bool(demands) or any(part.embedders for part in pipeline.method_components)
     sizes = dict(Counter(cohorts.values()))
-    return Plan(data.sizes(), sizes, list(pipeline.methods), seconds, forecast(demands), refusal)
+    return Plan(data.sizes(), sizes, list(pipeline.methods), seconds, forecast(demands), refusal, reads_text)

@@ -10,6 +10,7 @@ from attrs import frozen
 from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.data.dataset import Dataset
 from cfxkit.progress import Advance
+from cfxkit.reasons.records import Ranking, Slate
 from cfxkit.records import Candidate, Filtering, Outcome, Proposal, Query
 
 if TYPE_CHECKING:
@@ -114,6 +115,35 @@ class Selector(Protocol):
     def select(
         self, queries: Sequence[Query], proposals: Sequence[Proposal], context: "Context"
     ) -> Sequence[Candidate | None]: ...
+
+
+class ReasonSelector(Protocol):
+    """Chooses from `context.reasons`.
+
+    It may add `fit(context)`, whose mapping of arrays and JSON values is cached and comes back as
+    `context.fitted`. Changing an option that it lists in `inference_options` does not repeat the fit.
+    """
+
+    def choose(self, slates: Sequence[Slate], context: "Context") -> Sequence[Sequence[int]]:
+        """By user, reasons of the pool, best first."""
+
+
+class Ranker(Protocol):
+    """With `needs_reasons = False` it may be the whole of a method, and then gets no reasons."""
+
+    def rank(
+        self, slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: "Context"
+    ) -> Sequence[Ranking]:
+        """A user may have edited the reasons, so they need not be the pool's."""
+
+
+class QualityMetric(Protocol):
+    """A mean over users. It may add `note(context)`, a sentence that is shown wherever its values are."""
+
+    measures: ClassVar[Literal["counterfactual", "reasons"]]
+
+    def per_user(self, outcomes: Sequence[Any], context: "Context") -> Floats:
+        """[users], from each `Outcome` or `ReasonOutcome` that was found; NaN where one does not count."""
 
 
 class BiasMetric(Protocol):

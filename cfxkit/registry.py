@@ -33,6 +33,14 @@ class Registry:
                     f"The plugin {point.value} failed to load: {type(error).__name__}: {error}"
                 )
 
+    @classmethod
+    def with_plugins(cls, plugins: Iterable[object]) -> "Registry":
+        """The installed plugins, and these modules or objects."""
+        registry = cls()
+        for plugin in plugins:
+            registry.add(plugin, getattr(plugin, "__name__", type(plugin).__name__))
+        return registry
+
     def add(self, plugin: object, package: str) -> None:
         """Register a module or object that has hook implementations."""
         manager = pluggy.PluginManager("cfxkit")
@@ -51,7 +59,8 @@ class Registry:
         self.components += found
 
     def of_kind(self, kind: str) -> list[Registration]:
-        return [component for component in self.components if component.kind == kind]
+        """`kind` may be several, as "a or b"."""
+        return [component for component in self.components if component.kind in kind.split(" or ")]
 
     def find(self, kind: str, name: str) -> Registration:
         """Raises LookupError with a message for the user."""

@@ -1,15 +1,18 @@
 """What a run gives its user. Users and items carry the IDs of the user's own files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
+import numpy as np
 from attrs import field, frozen
 
 from cfxkit.data.dataset import Dataset
+from cfxkit.reasons.pool import ReasonPool
+from cfxkit.reasons.records import ReasonOutcome
 from cfxkit.records import Evidence, Outcome, Status
-from cfxkit.wording import explain_in_words
+from cfxkit.wording import explain_in_words, rank_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,19 +46,25 @@ class Explanation:
     evidence: Evidence
     holds: bool | None
     filters: list[FilterAccount] = field(factory=list)
+    cited: dict[str, list[str]] = field(factory=dict)
+    """By removed item, the reasons given for the user's interaction with it."""
 
     @classmethod
-    def of(cls, outcome: Outcome, method: str, cohort: str, data: Dataset) -> "Explanation":
+    def of(
+        cls, outcome: Outcome, method: str, cohort: str, data: Dataset, pool: ReasonPool | None = None
+    ) -> "Explanation":
         def item_id(item: int | None) -> str | None:
             return None if item is None else data.item_ids[item]
 
         chosen = outcome.chosen
+        cited = _cited(outcome, data, pool) if pool else {}
         return cls(
             method=method,
             user=data.user_ids[outcome.user],
             cohort=cohort,
             status=outcome.status,
-            text=explain_in_words(outcome, data),
+            text=explain_in_words(outcome, data, cited),
+            cited={data.item_ids[item]: sentences for item, sentences in cited.items()},
             recommended=item_id(outcome.recommended),
             replacement=item_id(chosen.replacement if chosen else None),
             removed=[data.item_ids[item] for item in (chosen.removed if chosen else ())],
@@ -73,6 +82,54 @@ class Explanation:
                 )
                 for name, filtering in outcome.filterings
             ],
+        )
+
+
+def _cited(outcome: Outcome, data: Dataset, pool: ReasonPool) -> dict[int, list[str]]:
+    removed = outcome.chosen.removed if outcome.chosen else ()
+    rows = data.train.find(np.array(outcome.user), np.array(removed, np.int64))
+    return {item: given for item, row in zip(removed, rows, strict=True) if (given := pool.given_for(row))}
+
+
+@frozen
+class ReasonExplanation:
+    method: str
+    user: str
+    cohort: str
+    status: Status
+    text: str
+    reasons: list[str]
+    history: list[str]
+    candidates: list[str]
+    positives: list[str]
+    ranking: list[str]
+    """Unless the status is `found`, this is just the candidates' random order."""
+    support: dict[str, str]
+    """By item, the reason that most supports it."""
+    recommender_ranking: list[str]
+    control_ranking: list[str] | None
+    """From as many random reasons."""
+
+    @classmethod
+    def of(cls, outcome: ReasonOutcome, method: str, cohort: str, data: Dataset) -> "ReasonExplanation":
+        def ids(items: Iterable[int]) -> list[str]:
+            return [data.item_ids[item] for item in items]
+
+        slate = outcome.slate
+        return cls(
+            method=method,
+            user=data.user_ids[outcome.user],
+            cohort=cohort,
+            status=outcome.status,
+            text=rank_in_words(outcome, data),
+            reasons=list(outcome.reasons),
+            history=ids(slate.history),
+            candidates=ids(slate.candidates),
+            positives=ids(outcome.positives),
+            ranking=ids(outcome.ranking.items or slate.candidates),
+            support={data.item_ids[item]: reason for item, reason in outcome.support.items()},
+            recommender_ranking=ids(slate.ordered_by(slate.scores)),
+            control_ranking=ids(outcome.control.items) if outcome.control and outcome.control.items else None,
         )
 
 
@@ -155,6 +212,9 @@ class Plan:
     refusal: str | None = None
     """Why a run would not start: it may need more calls than `llm.max_calls`."""
 
+    reads_text: bool = False
+    """Whether anything is embedded or sent to an LLM."""
+
     @property
     def llm_calls(self) -> int:
         return sum(forecast.calls for forecast in self.llms)
@@ -163,7 +223,7 @@ class Plan:
 @frozen(repr=False)
 class Run:
     folder: Path
-    explanations: Sequence[Explanation]
+    explanations: Sequence[Explanation | ReasonExplanation]
     metrics: Sequence[Measurement]
     comparisons: Sequence[Comparison]
     manifest: dict[str, Any]

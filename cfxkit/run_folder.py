@@ -13,7 +13,7 @@ import msgspec
 
 from cfxkit.config.component import plain
 from cfxkit.errors import InputError
-from cfxkit.results import Comparison, Explanation, Measurement, Run
+from cfxkit.results import Comparison, Explanation, Measurement, ReasonExplanation, Run
 
 FORMAT = 1
 DATA, REPORT = "data.safetensors", "report.html"
@@ -30,11 +30,12 @@ class RunFolder:
         self._refuse_if_taken()
 
     def finished(self) -> Run | None:
-        """The run, if it is all there and no user failed."""
+        """The run, if it is all there and no user or LLM call failed."""
         with suppress(InputError):
             run = open_run(self.path)
             whole = all((self.path / name).exists() for name in run.manifest["files"])
-            if whole and all(explanation.status != "error" for explanation in run.explanations):
+            answered = not any(usage["failed"] for usage in run.manifest.get("llm", {}).values())
+            if whole and answered and all(explanation.status != "error" for explanation in run.explanations):
                 return run
         return None
 
@@ -94,7 +95,14 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
             )
         return Run(
             path,
-            msgspec.json.Decoder(Explanation).decode_lines((path / _EXPLANATIONS).read_bytes()),
+            [
+                msgspec.convert(line, ReasonExplanation)
+                if "ranking" in line
+                else msgspec.convert(line, Explanation)
+                for line in msgspec.json.Decoder(dict[str, Any]).decode_lines(
+                    (path / _EXPLANATIONS).read_bytes()
+                )
+            ],
             msgspec.json.decode((path / _METRICS).read_bytes(), type=list[Measurement]),
             msgspec.json.decode((path / _COMPARISONS).read_bytes(), type=list[Comparison]),
             manifest,

@@ -12,7 +12,9 @@ from cfxkit.config.pipeline import Pipeline, running_order
 from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
 from cfxkit.evaluation.accuracy import measure_accuracy
-from cfxkit.evaluation.metrics import measure
+from cfxkit.evaluation.ranking_metrics import score_rankings
+from cfxkit.evaluation.scoreboard import measure
+from cfxkit.evaluation.set_metrics import score_sets
 from cfxkit.fingerprints import fingerprint
 from cfxkit.identity import data_inputs, make_manifest, model_key, run_key
 from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
@@ -20,8 +22,12 @@ from cfxkit.methods import MethodRunner, Started
 from cfxkit.progress import Progress
 from cfxkit.protocols import Costs, Model
 from cfxkit.ranking import Rankings
+from cfxkit.reasons.method import ReasonRunner, gather_reasons
+from cfxkit.reasons.pool import ReasonPool
+from cfxkit.reasons.records import ReasonOutcome
+from cfxkit.reasons.slates import make_slates
 from cfxkit.records import Outcome
-from cfxkit.results import Explanation, Measurement, Run
+from cfxkit.results import Explanation, Measurement, ReasonExplanation, Run
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
 from cfxkit.verification.judge import judge
@@ -29,9 +35,7 @@ from cfxkit.verification.judge import judge
 
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     stages = Stages(progress)
-    context = Context(
-        load_data(pipeline, stages), pipeline.seed, progress, retraining=pipeline.evaluate.retrain
-    )
+    context = start_context(pipeline, stages, progress)
     data, cohorts = context.data, choose_users(pipeline.users, context)
     plan_costs(pipeline, data)
 
@@ -48,34 +52,52 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
 
     # What needs no model comes first, so that a bad key or server stops the run before any training.
     early = MethodRunner(context, None, list(cohorts), stages)
-    started = {name: early.start(name, method) for name, method in pipeline.methods.items()}
+    started = {name: early.start(name, method) for name, method in pipeline.counterfactual_methods.items()}
+    pools = {
+        name: gather_reasons(name, method.reasons, context, stages)
+        for name, method in pipeline.reason_methods.items()
+        if method.reasons
+    }
     model = train(pipeline, context, stages)
     measure_model = partial(measure_accuracy, pipeline.recommender.name, model, data, pipeline.seed)
     accuracy = stages.value("accuracy", model_key(pipeline, data), measure_model, list[Measurement])
     explained = _explain(pipeline, model, early, started)
-    outcomes = {
-        name: _verify(pipeline, name, explained[name], model, context, stages) for name in pipeline.methods
-    }
+    sets = {name: _verify(pipeline, name, explained[name], model, context, stages) for name in started}
+    rankings = _rank(pipeline, model, list(cohorts), pools, context, stages)
     with stages.timed("metrics"):
-        board = measure(outcomes, cohorts, pipeline.evaluate, context)
+        entries = score_sets(sets, pipeline, context) | score_rankings(rankings, pools, pipeline, context)
+        board = measure(entries, cohorts, context.seed)
 
     with folder.draft() as draft:
         with stages.timed("report"):
             from cfxkit.report.page import render_report
 
-            explanations = [
-                Explanation.of(outcome, name, cohorts[user], data)
-                for name, results in outcomes.items()
-                for user, outcome in results.items()
-            ]
-            manifest = make_manifest(pipeline, data, len(cohorts), board.caveats, context.llms.meter)
+            cited = next(iter(pools.values()), None)
+            explanations: list[Explanation | ReasonExplanation] = []
+            for name in pipeline.methods:
+                explanations += [
+                    Explanation.of(own, name, cohorts[own.user], data, cited)
+                    for own in sets.get(name, {}).values()
+                ]
+                explanations += [
+                    ReasonExplanation.of(own, name, cohorts[own.user], data)
+                    for own in rankings.get(name, {}).values()
+                ]
+            manifest = make_manifest(pipeline, context, len(cohorts), board, pools)
             run = Run(folder.path, explanations, accuracy + board.metrics, board.comparisons, manifest)
             (draft / run_folder.REPORT).write_text(render_report(run, data), encoding="utf-8")
         model.save(draft)
+        for pool in pools.values():
+            pool.save(draft / pool.file_name)
         (draft / run_folder.DATA).write_bytes(data.to_bytes())
         manifest["stages"] = plain(stages.log)
         run_folder.write_tables(run, draft)
     return run
+
+
+def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Context:
+    data, retraining = load_data(pipeline, stages), pipeline.evaluate.retrain
+    return Context(data, pipeline.seed, progress, retraining=retraining, slate_size=pipeline.candidates.size)
 
 
 def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
@@ -99,7 +121,7 @@ def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
 
 def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
     """Also lets components refuse the data before anything is trained."""
-    for component in pipeline.method_components:
+    for component in [*pipeline.method_components, *pipeline.evaluate.metrics]:
         if hasattr(component.instance, "validate"):
             with component.blamed():
                 component.instance.validate(data)
@@ -130,15 +152,35 @@ def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
 def _explain(
     pipeline: Pipeline, model: Model, early: MethodRunner, started: dict[str, Started]
 ) -> dict[str, Explained]:
-    data = early.context.data
+    data, methods = early.context.data, pipeline.counterfactual_methods
     rankings = Rankings(model, data, max(component.depth for component in pipeline.method_components))
     runner = attrs.evolve(early, context=attrs.evolve(early.context, model=model), rankings=rankings)
     explained: dict[str, Explained] = {}
-    for name in running_order(pipeline.methods):
+    for name in running_order(methods):
         explained[name] = runner.finish(
-            name, pipeline.methods[name], started[name], model_key(pipeline, data), explained
+            name, methods[name], started[name], model_key(pipeline, data), explained
         )
     return explained
+
+
+def _rank(
+    pipeline: Pipeline,
+    model: Model,
+    users: list[int],
+    pools: dict[str, ReasonPool],
+    context: Context,
+    stages: Stages,
+) -> dict[str, dict[int, ReasonOutcome]]:
+    if not pipeline.reason_methods:
+        return {}
+    with stages.timed("candidates"):
+        slates = make_slates(pipeline.candidates, users, model, context.data, context.seed)
+    runner = ReasonRunner(
+        pipeline, attrs.evolve(context, model=model), stages, slates, model_key(pipeline, context.data)
+    )
+    return {
+        name: runner.run(name, method, pools.get(name)) for name, method in pipeline.reason_methods.items()
+    }
 
 
 def _verify(

@@ -30,20 +30,22 @@ def complain(message: str) -> None:
 def show_run(run: Run) -> None:
     console, data = _console(), Dataset.load(run.folder / DATA)
     if accuracy := summary.accuracy_grid(run):
-        console.print(_table(accuracy, "Accuracy against 100 sampled negatives"))
+        console.print(_table(accuracy, accuracy.title))
     if warning := summary.accuracy_warning(run):
         console.print(_text(warning + "\n", "yellow"))
     for grid in summary.cohort_grids(run):
-        console.print(_table(grid, f"{grid.cohort.capitalize()} users ({grid.users:,})"))
+        console.print(_table(grid, f"{grid.title} ({grid.users:,})"))
     for note in summary.footnotes(run):
         console.print(_text(note, "dim"))
     for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
-        accounted = [row for row in explanations[1:] if row.filters]
-        for row in [explanations[0], *accounted[:1]]:
+        first = explanations[0]
+        other_kind = [row for row in explanations if type(row) is not type(first)]
+        accounted = [row for row in explanations if summary.filter_lines(row, data)]
+        for row in {row.method: row for row in (first, *accounted[:1], *other_kind[:1])}.values():
             console.print(_text(f"\nUser {user}, by {row.method}", "bold"))
             for line in [row.text, *summary.filter_lines(row, data)]:
                 console.print(Padding(_text(line), (0, 0, 0, 2), expand=False))
-    for line in summary.llm_lines(run):
+    for line in [*summary.pool_lines(run), *summary.llm_lines(run)]:
         console.print(_text(f"\n{line}"))
     for line in summary.failure_lines(run):
         console.print(_text(f"\n{line}", "yellow"))
@@ -61,7 +63,8 @@ def show_plan(plan: Plan) -> None:
         f"Data: {sizes.format(**plan.data)}",
         f"Users to explain: {sum(plan.cohorts.values()):,}" + (f" ({cohorts})" if cohorts else ""),
         f"Methods: {', '.join(plan.methods)}",
-        f"Time: {_duration(plan.seconds)}" + (", plus the LLM's time" if plan.llms else ""),
+        f"Time: {_duration(plan.seconds)}"
+        + (", plus any embedding and LLM work" if plan.seconds and plan.reads_text else ""),
         f"LLM calls: {plan.llm_calls:,}"
         + (" at most, as cached answers are not asked for again" if plan.llms else ""),
         *(f"  {forecast}" for forecast in plan.llms),

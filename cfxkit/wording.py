@@ -1,11 +1,13 @@
 """An outcome in plain words, which never claim more than the evidence shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cfxkit.data.dataset import Dataset
+from cfxkit.reasons.records import ReasonOutcome
 from cfxkit.records import Outcome
 
 _MOST_ITEMS_NAMED = 25
+_MOST_REASONS_NAMED = 3
 _CHECKS = {
     "retrained": "retraining the model",
     "refit": "learning only your profile again",
@@ -15,7 +17,33 @@ _CHECKS = {
 }
 
 
-def explain_in_words(outcome: Outcome, data: Dataset) -> str:
+def explain_in_words(
+    outcome: Outcome, data: Dataset, cited: Mapping[int, Sequence[str]] | None = None
+) -> str:
+    """`cited` has, by removed item, the reasons given for it."""
+    claim = _claim(outcome, data)
+    if not cited or (outcome.chosen and outcome.chosen.holds is False):
+        return claim
+    citations = [f"“{given[0]}” for {data.label(item)}" for item, given in cited.items()]
+    listed = _listing(citations[:_MOST_REASONS_NAMED])
+    return f"{claim} Among the reasons given for those choices, themselves unchecked: {listed}."
+
+
+def rank_in_words(outcome: ReasonOutcome, data: Dataset) -> str:
+    if outcome.status != "found":
+        return f"There is no ranking: {outcome.ranking.error or 'the ranker gave no usable answer'}."
+    best = [
+        data.label(item) + (f" (for “{outcome.support[item]}”)" if item in outcome.support else "")
+        for item in outcome.ranking.items[:2]
+    ]
+    opening = "Ranked without reasons"
+    if outcome.reasons:
+        quoted = [f"“{reason}”" for reason in outcome.reasons]
+        opening = f"From {_listing(quoted, _MOST_REASONS_NAMED + 1, 'reasons')}"
+    return f"{opening}, you are recommended {', then '.join(best)}."
+
+
+def _claim(outcome: Outcome, data: Dataset) -> str:
     if outcome.recommended is None:
         return "There is nothing left to recommend: every item is already in your history."
     recommended, chosen = data.label(outcome.recommended), outcome.chosen
@@ -43,7 +71,7 @@ def explain_in_words(outcome: Outcome, data: Dataset) -> str:
     return f"{opening} Without {removed} in your history, {change} (checked by {check})."
 
 
-def _listing(labels: Sequence[str]) -> str:
-    if len(labels) > _MOST_ITEMS_NAMED:
-        labels = [*labels[: _MOST_ITEMS_NAMED - 1], f"{len(labels) - _MOST_ITEMS_NAMED + 1} more items"]
+def _listing(labels: Sequence[str], most: int = _MOST_ITEMS_NAMED, what: str = "items") -> str:
+    if len(labels) > most:
+        labels = [*labels[: most - 1], f"{len(labels) - most + 1} more {what}"]
     return labels[0] if len(labels) == 1 else f"{', '.join(labels[:-1])} and {labels[-1]}"

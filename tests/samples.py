@@ -98,6 +98,7 @@ def stages(run, cached):
 
 
 TOPICS = ("pirates", "cooking", "astronomy")
+_THINGS = "coins maps hats clocks stamps shells dolls cars rugs lamps knives radios kites vases boots"
 SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -110,3 +111,20 @@ def taste_items(items=45):
 def llm(**settings):
     """A client of its own, as a new run would have."""
     return LLMs().of(LLMSettings(**settings), Progress(visible=False))
+
+
+def taste_reasons(log):
+    """For each interaction: a bland reason that is always given, one for its topic, and one for its item."""
+    things = [f"{kind} {thing}" for kind in ("old", "tiny", "French") for thing in _THINGS.split()]
+    return [
+        {
+            "user": user,
+            "item": item,
+            "reasons": [
+                "Good reviews",
+                f"Loves {TOPICS[int(item[1:]) % 3]}",
+                f"Collects {things[int(item[1:])]}",
+            ],
+        }
+        for user, item in zip(log["user"], log["item"], strict=True)
+    ]

@@ -277,7 +277,10 @@ def test_a_folder_from_before_filters_gave_accounts_opens(filtered):
 def test_the_example_runs_on_a_real_model():
     small = {"llm.model": f"local/{SMALL_LLM}", "users.per_cohort": 1, "recommender.epochs": 1}
     own = {"use": "llm-profile", "shortlist": 2, "words": 8}
-    changes = small | {"methods": {"m": {"filters": [own], "generator": "accent"}}, "evaluate": {"verify": "none"}}
+    changes = small | {
+        "methods": {"m": {"filters": [own], "generator": "accent"}},
+        "evaluate": {"verify": "none"},
+    }
     run = cfxkit.run(EXAMPLES / "llm-filter.toml", overrides=changes)
     assert run.manifest["llm_calls"] == 6
     for row in run.explanations[:2]:

@@ -215,7 +215,7 @@ def test_their_own_checks_stay_on_without_verify_and_ignore_the_cache(checked, m
     rows = [row for row in run.explanations if row.method != "accent" and row.status == "found"]
     assert {(row.evidence, row.holds) for row in rows} == {("retrained", True)}
     monkeypatch.setenv("CFXKIT_CACHE", "another")
-    monkeypatch.setattr("cfxkit.methods.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit.chain.USERS_PER_BATCH", 7)
     del checked["methods"]["verified"]
     assert cfxkit.run(checked, out="second").explanations == [
         row for row in run.explanations if row.method != "verified"

@@ -1,7 +1,7 @@
 """A component with its options set."""
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -50,6 +50,10 @@ class Component(Generic[_T]):
         """By option, the other method that it names."""
         return self._options_of_type(MethodName)
 
+    @property
+    def embedders(self) -> list[str]:
+        return list(self._options_of_type(EmbedderName).values())
+
     def _options_of_type(self, wanted: Any) -> dict[str, str]:
         return {
             field.name: self.options[field.name]
@@ -57,14 +61,14 @@ class Component(Generic[_T]):
             if wanted in alternatives(hint) and self.options[field.name] is not None
         }
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, without: Collection[str] = ()) -> str:
         """Changes with the options, the files and models that they name, and the component's code."""
         code = code_fingerprint(self.registration.cls.__module__)
-        embedders = [
-            Pretrained.locate(name).identity for name in self._options_of_type(EmbedderName).values()
-        ]
+        embedders = [Pretrained.locate(name).identity for name in self.embedders]
         llm = self.llm and [self.llm.identity(), self.llm.context_tokens]
-        options = plain(self.options, keep_content=True)
+        options = plain(
+            {name: value for name, value in self.options.items() if name not in without}, keep_content=True
+        )
         return fingerprint(self.registration.kind, self.name, options, code, embedders, llm)
 
     def describe(self) -> dict[str, Any]:

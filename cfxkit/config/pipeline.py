@@ -1,6 +1,7 @@
 """A validated pipeline."""
 
 import graphlib
+from collections.abc import Mapping
 from itertools import chain, takewhile
 from typing import Any, Literal
 
@@ -10,7 +11,9 @@ from cfxkit.config.component import Component
 from cfxkit.config.options import option
 from cfxkit.data.source import DataSource
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.protocols import BiasMetric, Cohort, Generator, HistoryFilter, Recommender, Selector
+from cfxkit.protocols import Cohort, Generator, HistoryFilter, Ranker, ReasonSelector, Recommender, Selector
+from cfxkit.reasons.slates import CandidateSettings
+from cfxkit.reasons.source import ReasonSource
 from cfxkit.verification.trials import RetrainSettings
 
 EVERYONE = "all"
@@ -49,13 +52,44 @@ class Method:
 
 
 @frozen
+class ReasonMethod:
+    reasons: Component[ReasonSource] | None
+    selector: Component[ReasonSelector] | None
+    ranker: Component[Ranker]
+
+    @property
+    def components(self) -> list[Component[Any]]:
+        return [*self.before_training, *filter(None, [self.selector]), self.ranker]
+
+    @property
+    def before_training(self) -> list[Component[Any]]:
+        return [self.reasons] if self.reasons else []
+
+    def has_control(self, evaluation: "Evaluation") -> bool:
+        """Whether the ranker is asked again, with random reasons."""
+        wanted = self.ranker.llm is None if evaluation.rank_shift is None else evaluation.rank_shift
+        return wanted and self.reasons is not None
+
+
+@frozen
 class Evaluation:
-    metrics: tuple[Component[BiasMetric], ...] = ()
+    metrics: tuple[Component[Any], ...] = ()
     verify: Literal["retrain", "refit", "none"] = option(
         "none", "How explanations are checked. Default: the first that the recommender offers."
     )
     retrain: RetrainSettings = field(factory=RetrainSettings)
     baseline: str | None = option(None, "The method that paired tests compare with. Default: the first.")
+    rank_shift: bool | None = option(
+        None, "Rank again from random reasons, to see how far rankings move. Default: unless an LLM ranks."
+    )
+
+    def metrics_for(self, method: Method | ReasonMethod) -> list[Component[Any]]:
+        kind = "reasons" if isinstance(method, ReasonMethod) else "counterfactual"
+        return [
+            metric
+            for metric in self.metrics
+            if getattr(metric.instance, "measures", "counterfactual") == kind
+        ]
 
 
 @frozen
@@ -65,9 +99,23 @@ class Pipeline:
     recommender: Component[Recommender]
     users: Users
     llm: LLMSettings
-    methods: dict[str, Method]
+    candidates: CandidateSettings
+    methods: dict[str, Method | ReasonMethod]
     evaluate: Evaluation
     name: str
+
+    @property
+    def counterfactual_methods(self) -> dict[str, Method]:
+        return {name: method for name, method in self.methods.items() if isinstance(method, Method)}
+
+    @property
+    def reason_methods(self) -> dict[str, ReasonMethod]:
+        return {name: method for name, method in self.methods.items() if isinstance(method, ReasonMethod)}
+
+    def baseline_for(self, name: str) -> str:
+        """`evaluate.baseline` for methods of its kind, and the first of their own for the others."""
+        peers = self.reason_methods if name in self.reason_methods else self.counterfactual_methods
+        return next((peer for peer in peers if peer == self.evaluate.baseline), next(iter(peers)))
 
     @property
     def method_components(self) -> list[Component[Any]]:
@@ -80,7 +128,7 @@ class Pipeline:
         return [*chain(*late), *self.evaluate.metrics]
 
 
-def running_order(methods: dict[str, Method]) -> list[str]:
+def running_order(methods: Mapping[str, Method]) -> list[str]:
     """Each method after those that its options name. Raises graphlib.CycleError."""
     uses = {
         name: [other for component in method.components for other in component.method_references.values()]

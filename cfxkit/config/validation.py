@@ -9,19 +9,30 @@ import attrs
 
 from cfxkit.config.component import Component
 from cfxkit.config.options import Problems, build, join_key
-from cfxkit.config.pipeline import MODEL_PREFIX, Evaluation, Method, Pipeline, Users, running_order
+from cfxkit.config.pipeline import (
+    MODEL_PREFIX,
+    Evaluation,
+    Method,
+    Pipeline,
+    ReasonMethod,
+    Users,
+    running_order,
+)
 from cfxkit.errors import suggest
 from cfxkit.llm.asking import AsksLLM
 from cfxkit.llm.settings import LLMSettings
+from cfxkit.reasons.slates import CandidateSettings
 from cfxkit.registry import Registry
 from cfxkit.verification.trials import RetrainSettings
 
-_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings)
+_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings, CandidateSettings)
 
-_SECTIONS = ["seed", "data", "recommender", "users", "llm", "methods", "evaluate"]
+_SECTIONS = ["seed", "data", "recommender", "users", "llm", "candidates", "methods", "evaluate"]
 _CHECKS = ("retrain", "refit")
 _DEFAULT_SOURCE = "table"
 _DEFAULT_SELECTOR = "smallest"
+_DEFAULT_REASON_SELECTOR = "causalx"
+_DEFAULT_RANKER = "similarity"
 _DEFAULT_METRICS = ["pds", "epd", "pjs"]
 
 
@@ -31,6 +42,19 @@ def validate(document: Mapping[str, Any], path: Path | None, registry: Registry)
     pipeline = reader.pipeline(document, path.stem if path else "run")
     reader.problems.raise_any(str(path or "The pipeline"))
     return pipeline
+
+
+def restore(
+    kind: str, saved: Mapping[str, Any], llm: Mapping[str, Any], registry: Registry
+) -> Component[Any]:
+    """One component from its table in a manifest, where unset options are None."""
+    reader = _Reader(registry, Path().resolve())
+    reader.read_llm({name: value for name, value in llm.items() if value is not None})
+    component: Component[Any] = reader.component(
+        kind, {name: value for name, value in saved.items() if value is not None}, kind
+    )
+    reader.problems.raise_any("The run's settings")
+    return component
 
 
 class _Reader:
@@ -45,8 +69,7 @@ class _Reader:
         seed = document.get("seed", 0)
         if type(seed) is not int:
             self.problems.add("seed", f"expected integer, got {seed!r}.")
-        self.llm = self.section(LLMSettings, self.table(document.get("llm", {}), "llm"), "llm")
-        self.llm = self.settled(lambda: self.llm, "llm.model") or LLMSettings()
+        self.read_llm(self.table(document.get("llm", {}), "llm"))
         source = document.get("data")
         source = {"use": _DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
         data = self.component("dataset", source, "data")
@@ -58,7 +81,13 @@ class _Reader:
         evaluation = self.evaluation(
             self.table(document.get("evaluate", {}), "evaluate"), list(methods), recommender
         )
-        return Pipeline(seed, data, recommender, users, self.llm, methods, evaluation, name)
+        candidates = self.section(
+            CandidateSettings, self.table(document.get("candidates", {}), "candidates"), "candidates"
+        )
+        return Pipeline(seed, data, recommender, users, self.llm, candidates, methods, evaluation, name)
+
+    def read_llm(self, table: Mapping[str, Any]) -> None:
+        self.llm = self.settled(lambda: self.section(LLMSettings, table, "llm"), "llm.model") or LLMSettings()
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
         if isinstance(value, Mapping):
@@ -120,22 +149,55 @@ class _Reader:
                 self.problems.add(f"users.{name}", "cannot be combined with users.ids.")
         return self.section(Users, table, "users", cohorts=cohorts)
 
-    def method(self, name: str, value: Any, recommender: Component[Any] | None) -> Method:
+    def method(self, name: str, value: Any, recommender: Component[Any] | None) -> Method | ReasonMethod:
         key = join_key("methods", name)
         if not name or not name.isprintable() or name.startswith(MODEL_PREFIX):
             self.problems.add("methods", f"{name!r} cannot be a method's name.")
         table = self.table(value, key)
-        self.problems.check_keys(table, list(attrs.fields_dict(Method)), key)
-        method = Method(
-            self.components("history-filter", table.get("filters", []), f"{key}.filters", distinct=False),
-            self.component("counterfactual-generator", table.get("generator"), f"{key}.generator"),
-            self.component(
-                "explanation-selector", table.get("selector", _DEFAULT_SELECTOR), f"{key}.selector"
-            ),
-        )
+        self.problems.check_keys(table, [*attrs.fields_dict(Method), *attrs.fields_dict(ReasonMethod)], key)
+        method = (self.reason_method if {"reasons", "ranker"} & table.keys() else self.set_method)(table, key)
         for component in filter(None, method.components):
             self.check_capabilities(key, component.name, component.needs, recommender)
         return method
+
+    def set_method(self, table: Mapping[str, Any], key: str) -> Method:
+        return Method(
+            self.components("history-filter", table.get("filters", []), f"{key}.filters", distinct=False),
+            self.component("counterfactual-generator", table.get("generator"), f"{key}.generator"),
+            self.selector(table.get("selector", _DEFAULT_SELECTOR), key, "select", "sets"),
+        )
+
+    def reason_method(self, table: Mapping[str, Any], key: str) -> ReasonMethod:
+        for name in sorted({"filters", "generator"} & table.keys()):
+            self.problems.add(
+                f"{key}.{name}", "cannot be combined with reasons or a ranker. Use two methods."
+            )
+        ranker = self.component("ranker", table.get("ranker", _DEFAULT_RANKER), f"{key}.ranker")
+        if "reasons" not in table:
+            if "selector" in table or (ranker and getattr(ranker.instance, "needs_reasons", True)):
+                self.problems.add(
+                    f"{key}.reasons",
+                    'missing. Name a source, such as "llm" or { use = "file", path = "..." }.',
+                )
+            return ReasonMethod(None, None, ranker)
+        return ReasonMethod(
+            self.component("reason-source", table["reasons"], f"{key}.reasons"),
+            self.selector(table.get("selector", _DEFAULT_REASON_SELECTOR), key, "choose", "reasons"),
+            ranker,
+        )
+
+    def selector(self, value: Any, key: str, protocol: str, what: str) -> Any:
+        selector = self.component("explanation-selector", value, f"{key}.selector")
+        if selector and not hasattr(selector.instance, protocol):
+            fitting = [
+                other.name
+                for other in self.registry.of_kind("explanation-selector")
+                if hasattr(other.cls, protocol)
+            ]
+            self.problems.add(
+                f"{key}.selector", f"{selector.name!r} does not choose {what}. {suggest('', fitting)}"
+            )
+        return selector
 
     def check_capabilities(
         self, key: str, who: str, needs: frozenset[str], recommender: Component[Any] | None
@@ -159,10 +221,11 @@ class _Reader:
             f"Generators that fit {recommender.name!r}: {', '.join(generators) or 'none'}.",
         )
 
-    def check_references(self, methods: dict[str, Method]) -> None:
-        if not methods:
+    def check_references(self, every: dict[str, Method | ReasonMethod]) -> None:
+        methods = {name: method for name, method in every.items() if isinstance(method, Method)}
+        if not every:
             self.problems.add("methods", 'missing. Add one, such as [methods.a] with generator = "verified".')
-        for name, method in methods.items():
+        for name, method in every.items():
             for component in filter(None, method.components):
                 for option, other in component.method_references.items():
                     if other not in methods:
@@ -179,7 +242,7 @@ class _Reader:
         self, table: Mapping[str, Any], methods: list[str], recommender: Component[Any] | None
     ) -> Evaluation:
         metrics = self.components(
-            "bias-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
+            "bias-metric or quality-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
         )
         baseline = table.get("baseline", methods[0] if methods else None)
         if isinstance(baseline, str) and baseline not in methods:

@@ -1,19 +1,17 @@
 """The prepared data that every component sees."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import attrs
 import numpy as np
-import safetensors.numpy
 from attrs import frozen
 
 from cfxkit.arrays import Floats, Indices
 from cfxkit.data.histories import Histories
+from cfxkit.data.packing import pack, unpack
 
 _SPLITS = ("train", "validation", "test")
 _LONGEST_TITLE = 300
@@ -34,6 +32,8 @@ class Dataset:
     train: Histories
     validation: Histories
     test: Histories
+    test_reviews: Sequence[str] = ()
+    """By row of `test`, what its user wrote; nothing where the log has no reviews."""
 
     @property
     def n_users(self) -> int:
@@ -92,20 +92,15 @@ class Dataset:
     def to_bytes(self) -> bytes:
         """The data as a safetensors file."""
         fields = attrs.asdict(self, recurse=False)
-        tensors = {
-            f"{split}.{name}": array
-            for split in _SPLITS
-            for name, array in attrs.asdict(fields.pop(split)).items()
-        }
-        # Text goes in a tensor because safetensors limits its metadata to 100 MB.
-        tensors["text"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
-        return safetensors.numpy.save(tensors)
+        for split in _SPLITS:
+            fields |= {f"{split}.{name}": array for name, array in attrs.asdict(fields.pop(split)).items()}
+        return pack(fields)
 
     @classmethod
     def load(cls, path: Path) -> "Dataset":
-        tensors = safetensors.numpy.load_file(path)
-        splits: dict[str, Any] = {
-            split: Histories(*(tensors[f"{split}.{name}"] for name in attrs.fields_dict(Histories)))
-            for split in _SPLITS
-        }
-        return cls(**json.loads(tensors["text"].tobytes()), **splits)
+        fields = unpack(path)
+        for split in _SPLITS:
+            fields[split] = Histories(
+                *(fields.pop(f"{split}.{name}") for name in attrs.fields_dict(Histories))
+            )
+        return cls(**fields)

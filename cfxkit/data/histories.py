@@ -45,6 +45,19 @@ class Histories:
     def of(self, user: int) -> Indices:
         return self.items[self.offsets[user] : self.offsets[user + 1]]
 
+    def find(self, users: Indices, items: Indices) -> Indices:
+        """The row of each pair, or -1 where there is none."""
+        keys, order = self._sorted_pairs
+        wanted = items * self.n_users + users
+        at = keys.searchsorted(wanted)
+        return np.where(keys[at] == wanted, order[at], -1)
+
+    @cached_property
+    def _sorted_pairs(self) -> tuple[Indices, Indices]:
+        keys = np.append(self.items * self.n_users + self.users, np.iinfo(np.int64).max)
+        order = np.argsort(keys)
+        return keys[order], order
+
     def where(self, keep: Mask) -> "Histories":
         """Only the rows marked in `keep`."""
         offsets = np.concatenate([[0], keep.cumsum()])[self.offsets]

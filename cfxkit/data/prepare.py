@@ -34,6 +34,9 @@ def prepare(source: DataSource) -> Dataset:
         train=whole.where(age >= 2 * held),
         validation=whole.where((age >= held) & (age < 2 * held)),
         test=whole.where(age < held),
+        test_reviews=frame["review"].to_numpy()[np.argsort(users, kind="stable")][age < held].tolist()
+        if "review" in frame
+        else [],
     )
 
 

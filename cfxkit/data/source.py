@@ -16,7 +16,7 @@ class Log:
     """Raw data, in file order."""
 
     interactions: "pd.DataFrame"
-    """Columns `user` and `item` as strings, and optionally `rating` and `timestamp` as numbers."""
+    """Columns `user` and `item` as strings, and optionally `review`, and numeric `rating` and `timestamp`."""
     items: "pd.DataFrame | None" = None
     """Column `item`, and optionally `title` and `description`, all as strings."""
 

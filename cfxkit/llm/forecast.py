@@ -1,10 +1,12 @@
 """What a pipeline's LLM calls may come to, before any is made."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from cfxkit.config.pipeline import Pipeline
+from cfxkit.config.component import Component
+from cfxkit.config.pipeline import Pipeline, ReasonMethod
 from cfxkit.context import Context
 from cfxkit.llm.endpoint import Endpoint
 from cfxkit.llm.meter import Meter
@@ -17,19 +19,21 @@ Demands = list[tuple[LLMSettings, Demand]]
 
 def gather_demands(pipeline: Pipeline, users: Sequence[int], context: Context) -> Demands:
     """Methods that start with the same components ask the same prompts, which count once."""
-    chains = [method.components for method in pipeline.methods.values()]
-    chains += [[metric] for metric in pipeline.evaluate.metrics]
-    asking = {
-        repr([earlier.describe() for earlier in chain[: at + 1]]): component
-        for chain in chains
-        for at, component in enumerate(chain)
-    }
+    ranked = pipeline.candidates.eligible(users, context.data) if pipeline.reason_methods else []
+    asking: dict[str, tuple[Component[Any], Sequence[int]]] = {}
+    for method in pipeline.methods.values():
+        own, chain = ranked if isinstance(method, ReasonMethod) else users, method.components
+        followers = pipeline.evaluate.metrics_for(method)
+        if isinstance(method, ReasonMethod) and method.has_control(pipeline.evaluate):
+            followers.append(method.ranker)
+        for steps in [chain[: at + 1] for at in range(len(chain))] + [[*chain, last] for last in followers]:
+            asking[repr([step.describe() for step in steps])] = steps[-1], own
     demands = []
-    for component in asking.values():
+    for component, own in asking.values():
         if component.llm:
             Endpoint(component.llm).check_provider()
             with component.blamed():
-                demand = component.instance.demand(np.array(users), context.for_component(component))
+                demand = component.instance.demand(np.array(own), context.for_component(component))
             demands.append((component.llm, demand))
     return demands
 

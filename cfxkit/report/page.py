@@ -8,7 +8,7 @@ import jinja2
 from cfxkit.data.dataset import Dataset
 from cfxkit.report import summary
 from cfxkit.report.popularity_figure import draw_panels
-from cfxkit.results import Run
+from cfxkit.results import Explanation, Run
 
 _SAMPLE_USERS = 8
 
@@ -20,7 +20,8 @@ def render_report(run: Run, data: Dataset) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    panels = draw_panels(run.explanations, data)
+    sets = [row for row in run.explanations if isinstance(row, Explanation)]
+    panels = draw_panels(sets, data)
     return templates.get_template("page.html.jinja").render(
         manifest=run.manifest,
         accuracy=summary.accuracy_grid(run),
@@ -32,5 +33,7 @@ def render_report(run: Run, data: Dataset) -> str:
         filter_lines=lambda explanation: summary.filter_lines(explanation, data),
         llm_lines=summary.llm_lines(run),
         failures=summary.failure_lines(run),
+        has_sets=bool(sets),
+        pool_lines=summary.pool_lines(run),
         config=json.dumps(run.manifest["config"], indent=2, ensure_ascii=False),
     )

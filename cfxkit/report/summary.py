@@ -6,7 +6,7 @@ from attrs import frozen
 
 from cfxkit.config.pipeline import MODEL_PREFIX
 from cfxkit.data.dataset import Dataset
-from cfxkit.results import Explanation, Measurement, Run
+from cfxkit.results import Explanation, Measurement, ReasonExplanation, Run
 
 SIGNIFICANCE = 0.05
 
@@ -23,29 +23,51 @@ class Cell:
 class Grid:
     """Metrics down the side, methods across."""
 
-    cohort: str
+    title: str
     users: int
     methods: list[str]
     rows: dict[str, list[Cell]]
 
 
 def accuracy_grid(run: Run) -> Grid | None:
-    rows = [row for row in run.metrics if row.method.startswith(MODEL_PREFIX)]
-    return _grid(run, rows) if rows else None
+    rows = [row for row in run.metrics if _is_accuracy(row)]
+    return _grid(run, rows, "Accuracy against 100 sampled negatives") if rows else None
 
 
 def cohort_grids(run: Run) -> list[Grid]:
-    rows = [row for row in run.metrics if not row.method.startswith(MODEL_PREFIX)]
-    return [
-        _grid(run, [row for row in rows if row.cohort == cohort])
-        for cohort in _distinct(r.cohort for r in rows)
-    ]
+    """For counterfactual methods, then for those that rank, a grid for each cohort."""
+    sets = {row.method for row in run.explanations if isinstance(row, Explanation)}
+    groups: dict[str, list[Measurement]] = {}
+    for row in sorted(run.metrics, key=lambda row: row.method not in sets):
+        if not _is_accuracy(row):
+            title = (
+                f"{row.cohort.capitalize()} users" if row.method in sets else f"Rankings, {row.cohort} users"
+            )
+            groups.setdefault(title, []).append(row)
+    return [_grid(run, rows, title) for title, rows in groups.items()]
 
 
 def footnotes(run: Run) -> list[str]:
-    baseline = run.manifest["config"]["evaluate"]["baseline"]
-    starred = [f"* differs from {baseline} in a paired test (p < {SIGNIFICANCE})."] if run.comparisons else []
-    return starred + [f"† {text}" for text in _distinct(caveat.text for caveat in run.caveats)]
+    baselines = " or ".join(_distinct(comparison.baseline for comparison in run.comparisons))
+    starred = [f"* differs from {baselines} in a paired test (p < {SIGNIFICANCE})."] if baselines else []
+    caveats = [f"† {text}" for text in _distinct(caveat.text for caveat in run.caveats)]
+    return [*starred, *caveats, *run.manifest.get("notes", [])]
+
+
+def pool_lines(run: Run) -> list[str]:
+    lines: dict[str, list[str]] = {}
+    for method, pool in run.manifest.get("reasons", {}).items():
+        line = (
+            "{mentions:,} sentences ({sentences:,} distinct) for {interactions:,} training interactions form "
+            "{reasons:,} reasons; {noise:.1%} of the sentences are noise."
+        ).format(**pool, noise=pool["noise_mentions"] / pool["mentions"])
+        failed = f" The source failed for {pool['failures']:,} more." if pool["failures"] else ""
+        lines.setdefault(line + failed, []).append(method)
+    return [f"{', '.join(methods)}: {line}" for line, methods in lines.items()]
+
+
+def _is_accuracy(row: Measurement) -> bool:
+    return row.method.startswith(MODEL_PREFIX) and row.metric in ("ndcg@10", "hr@10")
 
 
 def accuracy_warning(run: Run) -> str | None:
@@ -59,23 +81,25 @@ def accuracy_warning(run: Run) -> str | None:
     return None
 
 
-def sample_explanations(run: Run, users: int) -> dict[str, list[Explanation]]:
+def sample_explanations(run: Run, users: int) -> dict[str, list[Explanation | ReasonExplanation]]:
     """By user, each method's explanation, for an even spread of those whom the first method explains."""
     first = [row for row in run.explanations if row.method == run.explanations[0].method]
-    pool = [row.user for row in first if row.status == "found" and row.holds is not False] or [
-        row.user for row in first
-    ]
-    samples: dict[str, list[Explanation]] = {user: [] for user in pool[:: max(1, len(pool) // users)][:users]}
+    pool = [
+        row.user for row in first if row.status == "found" and getattr(row, "holds", None) is not False
+    ] or [row.user for row in first]
+    samples: dict[str, list[Explanation | ReasonExplanation]] = {
+        user: [] for user in pool[:: max(1, len(pool) // users)][:users]
+    }
     for row in run.explanations:
         if row.user in samples:
             samples[row.user].append(row)
     return samples
 
 
-def filter_lines(explanation: Explanation, data: Dataset) -> list[str]:
+def filter_lines(explanation: Explanation | ReasonExplanation, data: Dataset) -> list[str]:
     """What each filter made of the user."""
     lines = []
-    for account in explanation.filters:
+    for account in explanation.filters if isinstance(explanation, Explanation) else ():
         if account.profile:
             lines.append(f"Profile: {account.profile}")
         dropped = [
@@ -117,7 +141,7 @@ def format_number(metric: str, value: float | None) -> str:
     )
 
 
-def _grid(run: Run, rows: list[Measurement]) -> Grid:
+def _grid(run: Run, rows: list[Measurement], title: str) -> Grid:
     marks = {
         (c.method, c.cohort, c.metric): "*" for c in run.comparisons if c.p is not None and c.p < SIGNIFICANCE
     }
@@ -132,9 +156,9 @@ def _grid(run: Run, rows: list[Measurement]) -> Grid:
     }
     methods = _distinct(row.method for row in rows)
     return Grid(
-        rows[0].cohort,
+        title,
         max(row.n for row in rows),
-        [method.removeprefix(MODEL_PREFIX) for method in methods],
+        [method.removeprefix(MODEL_PREFIX) if _is_accuracy(rows[0]) else method for method in methods],
         {
             metric: [cells.get((metric, method), Cell("-")) for method in methods]
             for metric in _distinct(row.metric for row in rows)

@@ -50,6 +50,7 @@ INTERACTIONS = Schema(
             "timestamp unixreviewtime",
             "datetime date time ts unixtime eventtime createdat ratedat watchedat purchasedat reviewtime",
         ),
+        "review": ("reviewtext", "reviewbody", "review", "text"),
     },
 )
 ITEMS = Schema(

@@ -7,13 +7,11 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
-from cfxkit import InputError
+from cfxkit import InputError, read_text
 from cfxkit_datasets.columns import ColumnMap, Schema, locate
 from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
 
-_MOST_BYTES = 2 << 30
 _MOST_COLUMNS = 10_000
 
 
@@ -21,7 +19,7 @@ def read_delimited(
     path: Path, schema: Schema, mapping: ColumnMap, separator: str | None, encoding: str | None
 ) -> pd.DataFrame:
     """A column of stripped strings for each role found, indexed by row number, without empty rows."""
-    text = _read_text(path, encoding)
+    text = read_text(path, encoding)
     layout = find_layout(text, schema, mapping, separator, str(path))
     if not (layout.has_header or mapping):
         mapping = default_positions(layout, schema)
@@ -40,18 +38,6 @@ def read_delimited(
     return table.drop(
         index=unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
     )
-
-
-def _read_text(path: Path, encoding: str | None) -> str:
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is over {_MOST_BYTES >> 30} GB, the limit for a data file.")
-    likely = ["utf-8", *([encoding] if encoding else []), "windows-1252", "latin-1"]
-    text = UnicodeDammit(path.read_bytes(), user_encodings=likely).unicode_markup or ""
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty.")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file. Unpack it, or export it as CSV.")
-    return text
 
 
 def _parse(text: str, layout: Layout, path: Path) -> pd.DataFrame:

@@ -96,7 +96,11 @@ def default_positions(layout: Layout, schema: Schema) -> ColumnMap:
     rated = width == 2 or all(
         _NUMBER.fullmatch(row[2]) and abs(float(row[2].replace(",", "."))) <= 10 for row in rows
     )
-    if (numbered or layout.separator == "::") and rated and width <= len(schema.names):
+    if (
+        (numbered or layout.separator == "::")
+        and rated
+        and width <= list(schema.names).index("timestamp") + 1
+    ):
         return dict(zip(schema.names, range(width), strict=False))
     return {}
 

@@ -46,7 +46,7 @@ class Table(DataSource):
     descriptions: Path | Frame | None = option(None, _DESCRIPTIONS)
     columns: dict[str, str | int] = option(
         attrs.Factory(dict),
-        "Names or positions of user, item, rating and timestamp.",
+        "Names or positions of user, item, rating, timestamp and review.",
         _roles_of(INTERACTIONS),
     )
     item_columns: dict[str, str | int] = option(

@@ -1,0 +1,120 @@
+"""Measures each method in each cohort, and compares it with its baseline."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from cfxkit.arrays import Floats
+from cfxkit.config.component import Component
+from cfxkit.config.pipeline import EVERYONE
+from cfxkit.context import Context
+from cfxkit.evaluation.resampling import Resampler, Summary, mcnemar_p, only_mean
+from cfxkit.results import Caveat, Comparison, Measurement
+
+
+@frozen
+class Metric:
+    """One metric of one method."""
+
+    users: frozenset[int]
+    """Those who count."""
+    values: Callable[[list[int]], Floats]
+    """[users, m] for some of them."""
+    is_rate: bool = False
+    """Whether each value is a yes or a no."""
+    summary: Summary = only_mean
+    caveat: Callable[[Floats], str | None] = lambda means: None
+    note: str | None = None
+
+    @classmethod
+    def of(cls, by_user: Mapping[int, float], is_rate: bool = False, note: str | None = None) -> "Metric":
+        """A plain mean. Users with NaN do not count."""
+        counted = frozenset(user for user, value in by_user.items() if value == value)
+        return cls(
+            counted,
+            lambda users: np.array([by_user[user] for user in users], float)[:, None],
+            is_rate,
+            note=note,
+        )
+
+
+@frozen
+class Entry:
+    metrics: Mapping[str, Metric]
+    baseline: str
+
+
+@frozen
+class Scoreboard:
+    metrics: list[Measurement] = field(factory=list)
+    comparisons: list[Comparison] = field(factory=list)
+    caveats: list[Caveat] = field(factory=list)
+    notes: list[str] = field(factory=list)
+
+
+def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
+    """`found` has the outcomes of the users who got an explanation."""
+    own, metric = context.for_component(component), component.instance
+
+    def values(users: list[int]) -> Floats:
+        with component.blamed():
+            return np.asarray(metric.per_user([found[user] for user in users], own), float).reshape(
+                len(users), -1
+            )
+
+    if component.registration.kind == "quality-metric":
+        by_user = dict(zip(found, values(list(found))[:, 0], strict=True)) if found else {}
+        return Metric.of(by_user, note=metric.note(own) if hasattr(metric, "note") else None)
+    summary, caveat = getattr(metric, "summarise", only_mean), getattr(metric, "caveat", lambda means: None)
+    return Metric(frozenset(found), values, summary=summary, caveat=caveat)
+
+
+def measure(entries: Mapping[str, Entry], cohorts: Mapping[int, str], seed: int) -> Scoreboard:
+    notes = dict.fromkeys(metric.note for entry in entries.values() for metric in entry.metrics.values())
+    board, resampler = Scoreboard(notes=list(filter(None, notes))), Resampler(seed)
+    for cohort in dict.fromkeys([EVERYONE, *sorted(cohorts.values())]):
+        users = [user for user, label in cohorts.items() if cohort in (EVERYONE, label)]
+        for method, entry in entries.items():
+            for name, metric in entry.metrics.items():
+                _measure_one(board, resampler, metric, users, (method, cohort, name))
+                if method != entry.baseline and (other := entries[entry.baseline].metrics.get(name)):
+                    _compare(board, resampler, metric, other, users, (method, entry.baseline, cohort, name))
+    return board
+
+
+def _measure_one(
+    board: Scoreboard,
+    resampler: Resampler,
+    metric: Metric,
+    users: Sequence[int],
+    labels: tuple[str, str, str],
+) -> None:
+    if not (counted := [user for user in users if user in metric.users]):
+        board.metrics.append(Measurement(*labels, None, None, None, 0))
+        return
+    values = metric.values(counted)
+    board.metrics.append(Measurement(*labels, *resampler.interval(values, metric.summary), len(counted)))
+    if text := metric.caveat(values.mean(0)):
+        board.caveats.append(Caveat(*labels, text))
+
+
+def _compare(
+    board: Scoreboard,
+    resampler: Resampler,
+    metric: Metric,
+    baseline: Metric,
+    users: Sequence[int],
+    labels: tuple[str, str, str, str],
+) -> None:
+    if not (both := [user for user in users if user in metric.users and user in baseline.users]):
+        return
+    first, second = metric.values(both), baseline.values(both)
+    if metric.caveat(first.mean(0)) or metric.caveat(second.mean(0)):
+        return
+    p = mcnemar_p(first, second) if metric.is_rate else resampler.permutation_p(first, second, metric.summary)
+    difference = resampler.difference(first, second, metric.summary)
+    board.comparisons.append(
+        Comparison(*labels, *difference, p, len(both), "mcnemar" if metric.is_rate else "permutation")
+    )

@@ -1,0 +1,33 @@
+"""The metrics of counterfactual methods. Rates count all users asked about, the others those with a set."""
+
+from collections.abc import Mapping
+
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.context import Context
+from cfxkit.evaluation.scoreboard import Entry, Metric, plugin_metric
+from cfxkit.records import Outcome
+
+_VERDICTS = ("caused", "true", "top1", "placebo")
+
+
+def score_sets(
+    results: Mapping[str, Mapping[int, Outcome]], pipeline: Pipeline, context: Context
+) -> dict[str, Entry]:
+    settings, entries = pipeline.evaluate, {}
+    for name, outcomes in results.items():
+        found = {user: outcome for user, outcome in outcomes.items() if outcome.chosen}
+        metrics = {
+            "found_rate": Metric.of({user: user in found for user in outcomes}, is_rate=True),
+            "size": Metric.of({user: len(own.chosen.removed) for user, own in found.items() if own.chosen}),
+        }
+        # A method whose sets claim no change has nothing that could be true.
+        if settings.verify != "none" and (not found or any(outcome.verdict for outcome in found.values())):
+            for verdict in (*_VERDICTS, *["random"] * settings.retrain.random_control):
+                passed = {
+                    user: getattr(outcome.verdict, verdict, False) for user, outcome in outcomes.items()
+                }
+                metrics[f"{verdict}_rate"] = Metric.of(passed, is_rate=True)
+        for component in settings.metrics_for(pipeline.methods[name]):
+            metrics[component.name] = plugin_metric(component, found, context)
+        entries[name] = Entry(metrics, pipeline.baseline_for(name))
+    return entries

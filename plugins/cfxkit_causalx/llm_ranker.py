@@ -1,0 +1,147 @@
+"""The ranker that asks an LLM: equation 17 of the CausalX paper, and its two LLM baselines."""
+
+from collections.abc import Sequence
+from string import Template
+from typing import ClassVar, Literal
+
+import numpy as np
+from attrs import frozen, validators
+
+from cfxkit import (
+    Answer,
+    Context,
+    Demand,
+    Floats,
+    Indices,
+    InputError,
+    Prompt,
+    Ranking,
+    Slate,
+    option,
+    template_option,
+)
+from cfxkit_causalx.listed import read_ranking
+from cfxkit_causalx.prompting import TYPICAL_REASON, AsksAboutItems, numbered
+from cfxkit_causalx.similarity import ranking_from
+
+_PROMPT = """A person recently chose:
+$history
+
+Reasons that drive this person's choices:
+$reasons"""
+_LIST = """
+
+Candidates:
+{candidates}
+
+Rank all candidates by how likely this person is to choose them next, following the reasons if there \
+are any. {manner} {{"ranking": [candidate numbers, best first], "reasons": [for each of the first five, \
+the number of the reason that most supports it, or 0]}}"""
+_AT_ONCE = "Answer with only this JSON object:"
+_STEP_BY_STEP = "Think step by step about their taste, in under 150 words. End with this JSON object:"
+_THINK = "\n\nThink step by step, in under 40 words: what do they like, and what would they want next?"
+_ASK, _OPENING = "Name the title that this person will choose next.", "The next title is:"
+_TOKENS_PER_CANDIDATE, _TOKENS_AROUND_THE_LIST, _TOKENS_TO_THINK = 5, 100, 400
+_THOUGHT_WORDS = 40
+_TYPICAL_COUNT = 10
+
+
+@frozen(kw_only=True, slots=False)
+class LLMRanker(AsksAboutItems):
+    """An LLM ranks the candidates from the reasons and the newest history, or from the history alone."""
+
+    mode: Literal["list", "likelihood"] | None = option(
+        None, "Write the list, or score each title. Default: likelihood for local/ models, list for others."
+    )
+    chain_of_thought: bool = option(False, "Let the model reason in words first.")
+    history: int = option(10, "The most items of the history in a prompt.", validators.ge(0))
+    prompt: str = template_option(_PROMPT, ["reasons"], ["history"])
+    needs_reasons: ClassVar[bool] = False
+
+    def demand(self, users: Indices, context: Context) -> Demand:
+        data, total, scoring = context.data, Demand(), self._scores_titles(context)
+        items = context.rng("estimate").integers(data.n_items, size=context.slate_size)
+        for user in users:
+            slate, reasons = (
+                Slate(user, data.train.of(user), items, items * 0.0),
+                [TYPICAL_REASON] * _TYPICAL_COUNT,
+            )
+            prompt = self._list_prompt(slate, reasons, context)
+            total += Demand.of(prompt, 2 + self.chain_of_thought if scoring else 1)
+        return total
+
+    def rank(
+        self, slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
+    ) -> list[Ranking]:
+        if self._scores_titles(context):
+            return self._by_likelihood(slates, reasons, context)
+        answers = context.llm.ask(
+            [self._list_prompt(*one, context) for one in zip(slates, reasons, strict=True)]
+        )
+        return [
+            Ranking(error=answer.error) if answer.error else read_ranking(answer.text, slate, len(own))
+            for answer, slate, own in zip(answers, slates, reasons, strict=True)
+        ]
+
+    def _scores_titles(self, context: Context) -> bool:
+        if self.mode == "likelihood" and not context.llm.settings.is_local:
+            raise InputError(f'mode = "likelihood" needs a local/ model, not {context.llm.settings.model}.')
+        return context.llm.settings.is_local and self.mode != "list"
+
+    def _portrait(self, slate: Slate, reasons: Sequence[str], context: Context) -> str:
+        newest = slate.history[max(0, len(slate.history) - self.history) :]
+        return Template(self.prompt).substitute(
+            history=self.listing(newest, context.data), reasons=numbered(reasons)
+        )
+
+    def _list_prompt(self, slate: Slate, reasons: Sequence[str], context: Context) -> Prompt:
+        question = _LIST.format(
+            candidates=numbered(self.line(item, context.data) for item in slate.candidates),
+            manner=_STEP_BY_STEP if self.chain_of_thought else _AT_ONCE,
+        )
+        tokens = _TOKENS_PER_CANDIDATE * len(slate.candidates) + _TOKENS_AROUND_THE_LIST
+        return Prompt(
+            self._portrait(slate, reasons, context) + question,
+            tokens + _TOKENS_TO_THINK * self.chain_of_thought,
+        )
+
+    def _by_likelihood(
+        self, slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
+    ) -> list[Ranking]:
+        """A title's likelihood given the user, less that alone, or short and famous titles would win."""
+        portraits = [self._portrait(*one, context) for one in zip(slates, reasons, strict=True)]
+        thoughts = [Answer()] * len(slates)
+        if self.chain_of_thought:
+            thoughts = context.llm.ask(
+                [Prompt(text + _THINK, _TOKENS_TO_THINK, _THOUGHT_WORDS) for text in portraits]
+            )
+        rankings = []
+        with context.progress.task("  likelihoods", len(slates)) as advance:
+            for slate, own, portrait, thought in zip(slates, reasons, portraits, thoughts, strict=True):
+                question = "\n\n".join(filter(None, [portrait, thought.text, _ASK]))
+                rankings.append(
+                    Ranking(error=thought.error)
+                    if thought.error
+                    else self._score(slate, own, question, context)
+                )
+                advance(1)
+        return rankings
+
+    def _score(self, slate: Slate, reasons: Sequence[str], question: str, context: Context) -> Ranking:
+        data = context.data
+        titles = [f" {data.describe(item, 0) or self.line(item, data)}" for item in slate.candidates]
+        try:
+            given, alone = (
+                np.array(context.llm.likelihoods(text, titles, _OPENING)) for text in (question, _ASK)
+            )
+        except ValueError as error:
+            return Ranking(error=str(error))
+        return ranking_from(slate, given - alone, self._nearness(slate, reasons, context))
+
+    def _nearness(self, slate: Slate, reasons: Sequence[str], context: Context) -> Floats:
+        """[candidates, reasons]: a likelihood names no reason, so support goes by similarity of text."""
+        if not reasons:
+            return np.zeros((len(slate.candidates), 0))
+        lines = [self.line(item, context.data) for item in slate.candidates]
+        vectors = context.embed([*lines, *reasons], context.reasons.embedder)
+        return vectors[: len(lines)] @ vectors[len(lines) :].T
