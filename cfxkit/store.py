@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from cfxkit.errors import InputError
 from cfxkit.stages import cache_folder
@@ -33,9 +33,12 @@ class Store:
         """Keeps everyone else from working out the same value. The system frees a killed run's claims."""
         from filelock import FileLock
 
-        # Keys are hashes, and sharing locks by their start bounds the number of files.
-        with FileLock(self.path.with_suffix(".locks") / key[:3]):
+        path = self.path.with_suffix(".locks") / key
+        with FileLock(path):
             yield
+            # Whoever waits for the old file, or makes a new one, now finds the value.
+            with suppress(OSError):
+                path.unlink()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

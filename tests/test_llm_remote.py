@@ -169,6 +169,7 @@ def test_runs_at_the_same_time_share_the_cost(server):
         answers = list(pool.map(lambda client: client.ask(prompts(*range(20))), clients))
     assert answers == [[Answer(f"re {number}") for number in range(20)]] * 3
     assert len(server.requests) == 20
+    assert not list(Path("cache/llm.locks").iterdir())
 
 
 def test_a_killed_run_loses_only_the_call_under_way(server):

@@ -30,6 +30,7 @@ def read(content, data=DATA):
     [
         PLAIN,
         f"\r\n{PLAIN}\r\n\r\n",
+        f"# mine\n```json\n{PLAIN}\n```",
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
         PLAIN.encode("cp1252"),

@@ -12,7 +12,8 @@ from cfxkit import Context, Dataset, Given, InputError, ReasonSource, read_text
 from cfxkit_causalx.bullets import list_entries
 
 _NAMES = {"userid": "user", "itemid": "item", "reason": "reasons"}
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+# An array's punctuation, comments and a Markdown fence.
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//|```)[^\r\n]*)*+")
 _EXPECTED = '{"user": "7", "item": "42", "reasons": ["...", "..."]}'
 
 

@@ -11,13 +11,14 @@ from cfxkit import Context, Demand, Given, Indices, Prompt, ReasonSource, option
 from cfxkit_causalx.bullets import list_entries
 from cfxkit_causalx.prompting import AsksAboutItems
 
+# It gives no example, because small models copy one instead of answering.
 _PROMPT = """A person chose these earlier:
 $history
 
 Then they chose: $item
 
-What tastes led them to this choice? List three general reasons, each on its own line that starts \
-with "- " and each under 10 words, such as "- Enjoys slow and thoughtful stories". Name no titles."""
+List three themes or qualities of this last choice that appeal to them, as a numbered list of short \
+phrases. Name no titles."""
 _MOST_TOKENS, _ENOUGH_WORDS = 160, 24
 _PROMPTS_AT_ONCE = 4096
 _PROMPTS_FOR_AN_ESTIMATE = 200
