@@ -10,6 +10,7 @@ import cfxkit
 from cfxkit import Candidate, Context, Outcome
 from cfxkit.config.document import overridden, read_document
 from cfxkit.config.validation import validate
+from cfxkit.identity import model_key
 from cfxkit.progress import Progress
 from cfxkit.registry import Registry
 from cfxkit.runner import load_data, train
@@ -35,6 +36,10 @@ PIPELINES = {
         ROOT / "examples" / "llm-filter-ml-1m.toml",
         _files("ml-1m", interactions="ratings.dat", items="movies.dat")
         | _files("descriptions", descriptions="ml-1m.csv"),
+    ),
+    "ml-1m-what-if": (
+        ROOT / "examples" / "ml-1m-explainers.toml",
+        {"data": {"interactions": str(SHARED / "data" / "ml-1m")}},
     ),
     "amazon": (
         ROOT / "examples" / "amazon-video-games.toml",
@@ -62,7 +67,7 @@ def load(name, changes=None):
 def trained(name):
     """A named pipeline's model."""
     pipeline, context = load(name)
-    return train(pipeline, context, Stages(context.progress))
+    return train(pipeline, model_key(pipeline, context.data), context, Stages(context.progress))
 
 
 def run(name, overrides, **options):

@@ -1,20 +1,23 @@
 """Explanations for recommenders. These names, and `cfxkit.embedding`, are all that is public."""
 
-from cfxkit.api import check, run
+from cfxkit.api import check, init, run
 from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans
-from cfxkit.config.options import EmbedderName, Frame, MethodName, option
+from cfxkit.config.options import EmbedderName, Folder, Frame, MethodName, option
 from cfxkit.context import Context
-from cfxkit.data.dataset import Dataset
+from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.data.histories import Histories
+from cfxkit.data.packing import pack, unpack
 from cfxkit.data.sampling import UnseenSampler
 from cfxkit.data.source import DataSource, Log
-from cfxkit.data.text import read_text
+from cfxkit.data.text import json_records, read_text
 from cfxkit.errors import ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
+from cfxkit.fingerprints import fingerprint
 from cfxkit.hooks import Components, hookimpl
 from cfxkit.llm.asking import AsksLLM, template_option
 from cfxkit.llm.client import LLM
 from cfxkit.llm.records import Answer, Demand, Prompt
+from cfxkit.own_models import from_function, from_torch
 from cfxkit.progress import Advance
 from cfxkit.protocols import (
     BiasMetric,
@@ -22,6 +25,7 @@ from cfxkit.protocols import (
     Cohort,
     Costs,
     Generator,
+    Gradient,
     HistoryFilter,
     Influence,
     Model,
@@ -33,8 +37,11 @@ from cfxkit.protocols import (
     Retrain,
     Retraining,
     Selector,
+    WhatIf,
     per_user,
 )
+from cfxkit.questions import Questions, Recommendations
+from cfxkit.ranking import score_items
 from cfxkit.reasons.editing import ReasonEditor
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
@@ -43,10 +50,15 @@ from cfxkit.records import Candidate, Drop, Filtering, Measured, Outcome, Propos
 from cfxkit.results import Comparison, Explanation, Measurement, Plan, ReasonExplanation, Run
 from cfxkit.run_folder import open_run
 from cfxkit.sentences import embedder_option
+from cfxkit.stages import cache_folder
 from cfxkit.verification.trials import Trial
+from cfxkit.what_if.importance import ImportanceExplainer
+from cfxkit.what_if.models import MODEL_FILE, HistoryModel, LinearModel
+from cfxkit.what_if.probe import Probe
 
 __all__ = [
     "LLM",
+    "MODEL_FILE",
     "Advance",
     "Answer",
     "AsksLLM",
@@ -67,14 +79,19 @@ __all__ = [
     "Explanation",
     "Filtering",
     "Floats",
+    "Folder",
     "Frame",
     "Generator",
     "Given",
+    "Gradient",
     "Histories",
     "HistoryFilter",
+    "HistoryModel",
+    "ImportanceExplainer",
     "Indices",
     "Influence",
     "InputError",
+    "LinearModel",
     "Log",
     "Mask",
     "Measured",
@@ -83,10 +100,12 @@ __all__ = [
     "Model",
     "Outcome",
     "Plan",
+    "Probe",
     "Prompt",
     "Proposal",
     "QualityMetric",
     "Query",
+    "Questions",
     "Ranker",
     "Ranking",
     "ReasonEditor",
@@ -95,6 +114,7 @@ __all__ = [
     "ReasonPool",
     "ReasonSelector",
     "ReasonSource",
+    "Recommendations",
     "Recommender",
     "Refit",
     "Retrain",
@@ -106,17 +126,28 @@ __all__ = [
     "Trial",
     "UnseenSampler",
     "Verdict",
+    "WhatIf",
     "by_length",
+    "cache_folder",
     "check",
     "embedder_option",
+    "fingerprint",
+    "from_function",
+    "from_torch",
     "hookimpl",
+    "id_text",
+    "init",
+    "json_records",
     "open_run",
     "option",
+    "pack",
     "pad",
     "per_user",
     "read_text",
     "run",
+    "score_items",
     "spans",
     "suggest",
     "template_option",
+    "unpack",
 ]

@@ -15,6 +15,8 @@ from cfxkit.results import Plan, Run
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cfxkit.starter import Starter
+
 StrPath = str | os.PathLike[str]
 
 
@@ -61,6 +63,22 @@ def check(
     from cfxkit.plan import make_plan
 
     return make_plan(loaded, Progress(visible=False))
+
+
+def init(
+    interactions: StrPath,
+    *,
+    items: StrPath | None = None,
+    columns: Mapping[str, str | int] | None = None,
+    out: StrPath = "pipeline.toml",
+) -> "Starter":
+    """Write a pipeline that runs on a file or folder of interactions, and say what was chosen.
+
+    `columns` names those that cannot be told from the header. An existing `out` is never replaced.
+    """
+    from cfxkit.starter import write_starter
+
+    return write_starter(Path(interactions), None if items is None else Path(items), columns or {}, Path(out))
 
 
 def _load(

@@ -13,6 +13,8 @@ from cfxkit.config.document import parse_override
 from cfxkit.errors import InputError
 from cfxkit.registry import Registry
 
+_ROLES = ("user", "item", "rating", "timestamp")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 on success, 2 for a mistake in the input, 1 otherwise."""
@@ -39,6 +41,12 @@ def _run(options: argparse.Namespace) -> None:
 
 def _check(options: argparse.Namespace) -> None:
     terminal.show_plan(api.check(options.file, overrides=dict(map(parse_override, options.set))))
+
+
+def _init(options: argparse.Namespace) -> None:
+    named = {role: name for role in _ROLES if (name := getattr(options, role)) is not None}
+    columns = {role: int(name) if name.isdecimal() else name for role, name in named.items()}
+    terminal.show_starter(api.init(options.file, items=options.items, columns=columns, out=options.out))
 
 
 def _plugins(options: argparse.Namespace) -> None:
@@ -76,6 +84,15 @@ def _parser() -> argparse.ArgumentParser:
         "check", parents=[pipeline], help="validate a pipeline and its data; train nothing"
     )
     check.set_defaults(command=_check)
+    init = commands.add_parser("init", help="write a pipeline for your own file", allow_abbrev=False)
+    init.add_argument(
+        "file", metavar="DATA_FILE", help="the interactions: a file, or a MovieLens or RecBole folder"
+    )
+    init.add_argument("--items", metavar="FILE", help="titles and descriptions")
+    for role in _ROLES:
+        init.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column's name, or position from 0")
+    init.add_argument("--out", metavar="FILE", default="pipeline.toml", help="default: pipeline.toml")
+    init.set_defaults(command=_init)
     plugins = commands.add_parser("plugins", help="list the installed components and their options")
     plugins.add_argument("--json", action="store_true", help="print JSON")
     plugins.set_defaults(command=_plugins)

@@ -1,7 +1,7 @@
 """The one object through which components reach what they share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 import numpy as np
@@ -14,12 +14,16 @@ from cfxkit.errors import ComponentError
 from cfxkit.llm.client import LLM, LLMs
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
-from cfxkit.protocols import Capability, Influence, Model, Refit
+from cfxkit.protocols import Capability, Gradient, Influence, Model, Refit, WhatIf
 from cfxkit.reasons.pool import ReasonPool
-from cfxkit.records import Outcome
+from cfxkit.records import Outcome, Query
 from cfxkit.seeds import derive_seed
 from cfxkit.sentences import DEFAULT_EMBEDDER, embed
 from cfxkit.verification.trials import RetrainSettings, Sets, Trial, deal, refit_trials, retrain_trials
+from cfxkit.what_if.probe import Probe
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @frozen(eq=False)
@@ -46,6 +50,18 @@ class Context:
     def rng(self, *purpose: str | int) -> "np.random.Generator":
         """A random stream of its own for each `purpose`. Give the user, so that batching changes nothing."""
         return np.random.default_rng(derive_seed(self.seed, *purpose))
+
+    def has(self, capability: Capability) -> bool:
+        """Whether it was granted to this component."""
+        return capability in self._granted
+
+    def probe(self, query: Query) -> Probe:
+        """Exact scores for edits of this user's history."""
+        return Probe(query, cast(WhatIf, self._capable("what-if")), self.data.n_items)
+
+    def soft_scores(self, shares: "Tensor") -> "Tensor":
+        """Differentiable scores [n, all items] of histories that hold each item to a degree from 0 to 1."""
+        return cast(Gradient, self._capable("gradient")).soft_scores(shares)
 
     def influence(self, users: Indices, items: Indices) -> Sequence[Floats]:
         """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""

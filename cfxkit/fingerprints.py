@@ -26,6 +26,8 @@ def content_hash(value: Any) -> str:
             rows = hash_pandas_object(value.astype(str))
         layout = repr((list(value.columns), value.index.names, list(value.dtypes)))
         return hashlib.sha256(layout.encode() + rows.to_numpy().tobytes()).hexdigest()
+    if isinstance(value, Path) and value.is_dir():
+        return fingerprint({file.name: file for file in value.iterdir() if file.is_file()})
     if isinstance(value, Path):
         try:
             with value.open("rb") as file:

@@ -31,10 +31,13 @@ _LIBRARIES = (
 
 
 def model_key(pipeline: Pipeline, data: Dataset) -> str:
-    return fingerprint(data.fingerprint, pipeline.seed, pipeline.recommender.fingerprint())
+    recommender = pipeline.recommender
+    with recommender.blamed():
+        own = recommender.instance.identity(data) if hasattr(recommender.instance, "identity") else None
+    return fingerprint(data.fingerprint, pipeline.seed, recommender.fingerprint(), own)
 
 
-def run_key(pipeline: Pipeline, data: Dataset, cohorts: Mapping[int, str]) -> str:
+def run_key(pipeline: Pipeline, trained: str, cohorts: Mapping[int, str]) -> str:
     methods = [
         [name, [part.fingerprint() for part in method.components]]
         for name, method in pipeline.methods.items()
@@ -42,7 +45,7 @@ def run_key(pipeline: Pipeline, data: Dataset, cohorts: Mapping[int, str]) -> st
     metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
     settings = plain([attrs.evolve(pipeline.evaluate, metrics=()), pipeline.candidates])
     code = code_fingerprint(__name__)
-    return fingerprint(model_key(pipeline, data), list(cohorts.items()), methods, metrics, settings, code)
+    return fingerprint(trained, list(cohorts.items()), methods, metrics, settings, code)
 
 
 def data_inputs(pipeline: Pipeline) -> dict[str, Any]:
@@ -70,4 +73,5 @@ def make_manifest(
         "reasons": {name: {"file": pool.file_name, **pool.sizes()} for name, pool in pools.items()},
         "caveats": plain(board.caveats),
         "notes": board.notes,
+        "dropped": dict(data.dropped),
     }

@@ -16,7 +16,7 @@ from cfxkit.errors import ComponentError
 from cfxkit.filtering import UNTOUCHED, Filtered, Narrowed
 from cfxkit.fingerprints import fingerprint
 from cfxkit.ranking import Rankings
-from cfxkit.records import Candidate, Outcome, Proposal, Query, Status
+from cfxkit.records import Candidate, Outcome, Proposal, Query
 from cfxkit.stages import Stages
 
 
@@ -123,23 +123,21 @@ class MethodRunner:
                 proposals.get(query.user, Proposal(error=narrowed.error)),
                 chosen.get(query.user),
             )
-            status: Status = "found" if choice else "error" if proposal.error else "none_found"
-            if status == "none_found" and proposal.exhausted:
-                status = "budget_exhausted"
-            choice = choice and _checked(choice, query, context.data.n_items)
+            choice = choice and checked_choice(choice, query, context.data.n_items)
             outcomes[query.user] = Outcome(
                 query.user,
-                status,
+                proposal.status(choice),
                 query.recommended,
                 choice,
                 narrowed.items,
                 proposal.error,
                 filterings=narrowed.filterings,
+                importance=proposal.importance,
             )
         return outcomes
 
 
-def _checked(choice: Candidate, query: Query, n_items: int) -> Candidate:
+def checked_choice(choice: Candidate, query: Query, n_items: int) -> Candidate:
     """The choice in plain integers and in the history's order, once it is known to be a possible one."""
     wanted, history = set(map(int, choice.removed)), query.history.tolist()
     removed = tuple(item for item in query.history[query.removable].tolist() if item in wanted)

@@ -13,7 +13,8 @@ from cfxkit.users import choose_users
 
 _START_UP_SECONDS = 4
 _OUTPUT_SECONDS_PER_EXPLANATION = 1.5e-4
-_INFLUENCES_PER_USE = Counter(influence=1, refit=15)
+_SAMPLES_PER_INFLUENCE = 20
+_INFLUENCES_PER_USE = Counter({"influence": 1, "refit": 15, "what-if": 2})
 
 
 def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
@@ -31,7 +32,10 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
         influences += (
             (verify == "refit") * len(pipeline.counterfactual_methods) * _INFLUENCES_PER_USE["refit"]
         )
-        retrainings = sum(getattr(part.instance, "retrainings", 0) for part in parts)
+        influences += sum(getattr(part.instance, "samples", 0) for part in parts) // _SAMPLES_PER_INFLUENCE
+        retrainings = sum(
+            getattr(part.instance, "retrainings", 0) for part in parts if "retrain" in part.needs
+        )
         retrainings += (
             (verify == "retrain")
             * len(pipeline.counterfactual_methods)
@@ -50,4 +54,13 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
         refusal = str(error)
     reads_text = bool(demands) or any(part.embedders for part in pipeline.method_components)
     sizes = dict(Counter(cohorts.values()))
-    return Plan(data.sizes(), sizes, list(pipeline.methods), seconds, forecast(demands), refusal, reads_text)
+    return Plan(
+        data.sizes(),
+        sizes,
+        list(pipeline.methods),
+        seconds,
+        forecast(demands),
+        refusal,
+        data.dropped,
+        reads_text,
+    )

@@ -14,21 +14,39 @@ from cfxkit.reasons.records import Ranking, Slate
 from cfxkit.records import Candidate, Filtering, Outcome, Proposal, Query
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from cfxkit.context import Context
 
-Capability = Literal["what-if", "influence", "refit", "retrain"]
+Capability = Literal["what-if", "influence", "refit", "retrain", "gradient"]
 
 _Answer = TypeVar("_Answer")
 
 
-class Model(Protocol):
-    """A trained recommender. It may add `score_items(users, items)`, for speed, and its capabilities."""
+class Scores(Protocol):
+    """It may add `score_items(users, items)`, for speed."""
 
     def score(self, users: Indices) -> Floats:
         """[users, all items]; higher is better."""
 
+
+class Model(Scores, Protocol):
+    """A trained recommender, with the methods of its capabilities."""
+
     def save(self, folder: Path) -> None:
         """Write files, never pickles, from which `Recommender.load` restores this model."""
+
+
+class WhatIf(Protocol):
+    """It may add `slopes(history, items)`, the influence in any history, and `linear` if they add up."""
+
+    def what_if(self, history: Indices, kept: Mask) -> Floats:
+        """[n, all items] exact scores for each of the edits in `kept` [n, history]."""
+
+
+class Gradient(Protocol):
+    def soft_scores(self, shares: "Tensor") -> "Tensor":
+        """Differentiable scores [n, all items] of histories that hold each item to a degree from 0 to 1."""
 
 
 class Influence(Protocol):
@@ -37,7 +55,7 @@ class Influence(Protocol):
 
 
 class Refit(Protocol):
-    def refit(self, users: Indices, removed: Sequence[Sequence[int]]) -> Model:
+    def refit(self, users: Indices, removed: Sequence[Sequence[int]]) -> Scores:
         """A copy in which only these users' own parameters were learnt again, each without its `removed`."""
 
     def refit_slopes(self, users: Indices, items: Indices) -> Sequence[Floats]:
@@ -54,7 +72,7 @@ class Retraining:
 class Retrain(Protocol):
     def retrain(
         self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
-    ) -> Sequence[Model]:
+    ) -> Sequence[Scores]:
         """For each plan, a copy trained on from the fitted weights with a fresh optimiser.
 
         `steps` of None leaves the length to the model. With `average`, weights are averaged over the
@@ -75,7 +93,12 @@ class Costs:
 
 
 class Recommender(Protocol):
-    """It may add `plan(data) -> Costs`, which also raises `InputError` for data that it cannot use."""
+    """It may add:
+
+    - `plan(data) -> Costs`, which also raises `InputError` for data that it cannot use;
+    - `identity(data)`: a text that changes whenever the model does, if its options and code do not show that;
+    - `arranges = True` and `arrange(log, split) -> Log`, to filter and split the log as its training did.
+    """
 
     offers: ClassVar[frozenset[Capability]]
 
@@ -99,7 +122,7 @@ class HistoryFilter(Protocol):
 class Generator(Protocol):
     """Proposes sets. Like a filter or a selector, it may also have:
 
-    - `needs`: the capabilities that it uses;
+    - `needs`: the capabilities that it uses, or a tuple of such sets of which the first on offer is granted;
     - `depth`: the length of ranking that it wants;
     - `whole_run`: true to get all users in one batch, as sharing retrainings requires;
     - `retrainings`: how many it asks for, for `cfxkit check`;
@@ -138,12 +161,12 @@ class Ranker(Protocol):
 
 
 class QualityMetric(Protocol):
-    """A mean over users. It may add `note(context)`, a sentence that is shown wherever its values are."""
+    """A mean over users. It may add a `label` for its rows, and `note(context)`, which is shown with them."""
 
     measures: ClassVar[Literal["counterfactual", "reasons"]]
 
     def per_user(self, outcomes: Sequence[Any], context: "Context") -> Floats:
-        """[users], from each `Outcome` or `ReasonOutcome` that was found; NaN where one does not count."""
+        """[users], from `Outcome`s or from found `ReasonOutcome`s; NaN where one does not count."""
 
 
 class BiasMetric(Protocol):
@@ -154,7 +177,7 @@ class BiasMetric(Protocol):
     """
 
     def per_user(self, outcomes: Sequence[Outcome], context: "Context") -> Floats:
-        """[users], or [users, m] with `summarise`."""
+        """[users], or [users, m] with `summarise`; that may be a SciPy CSR array."""
 
 
 def per_user(method: Callable[..., _Answer]) -> Callable[..., list[_Answer]]:

@@ -5,7 +5,7 @@ import numpy as np
 from cfxkit.arrays import Floats, Indices, spans
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import ComponentError
-from cfxkit.protocols import Model
+from cfxkit.protocols import Scores
 
 SCORES_AT_ONCE = 1 << 22
 # Deep enough for most generators, so that the methods of a run share one pass over the catalogue.
@@ -15,7 +15,7 @@ _LEAST_DEPTH = 5
 class Rankings:
     """Remembers each user's top items."""
 
-    def __init__(self, model: Model, data: Dataset, depth: int = 0) -> None:
+    def __init__(self, model: Scores, data: Dataset, depth: int = 0) -> None:
         self._model, self._data, self._depth = model, data, max(depth, _LEAST_DEPTH)
         self._known: dict[int, tuple[Indices, Floats]] = {}
 
@@ -53,7 +53,7 @@ def best_unseen(scores: Floats, users: Indices, data: Dataset, depth: int) -> tu
     return items, values
 
 
-def score_items(model: Model, users: Indices, items: Indices, n_items: int) -> Floats:
+def score_items(model: Scores, users: Indices, items: Indices, n_items: int) -> Floats:
     """[users, n] scores of chosen items, by the model's shortcut where it has one."""
     if hasattr(model, "score_items"):
         return np.asarray(model.score_items(users, items))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from cfxkit.arrays import Floats, Indices, Mask
 
@@ -24,6 +24,8 @@ class Query:
     ranking: Indices
     """The best unseen items, best first: as many as the component's `depth`, where there are that many."""
     scores: Floats
+    above: Indices = field(factory=lambda: np.empty(0, np.int64))
+    """Items that rank above the one in question and play no part, when that is not the first."""
 
     @property
     def recommended(self) -> int:
@@ -92,6 +94,19 @@ class Proposal:
     """Why this user could not be worked on."""
     protected: tuple[int, ...] = ()
     """Items that the selector must not bring into a set either."""
+    importance: tuple[float, ...] = ()
+    """By item of the history, how much it speaks for the recommendation, if the generator can say."""
+
+    def status(self, chosen: Candidate | None) -> Status:
+        return (
+            "found"
+            if chosen
+            else "error"
+            if self.error
+            else "budget_exhausted"
+            if self.exhausted
+            else "none_found"
+        )
 
 
 @frozen
@@ -126,3 +141,4 @@ class Outcome:
     verdict: Verdict | None = None
     filterings: tuple[tuple[str, Filtering], ...] = ()
     """Each filter's name and account, for those that gave one."""
+    importance: tuple[float, ...] = ()

@@ -1,6 +1,6 @@
 """What a run gives its user. Users and items carry the IDs of the user's own files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -212,6 +212,8 @@ class Plan:
     refusal: str | None = None
     """Why a run would not start: it may need more calls than `llm.max_calls`."""
 
+    dropped: Mapping[str, int] = field(factory=dict)
+    """By cause, how many rows of the log were dropped or merged."""
     reads_text: bool = False
     """Whether anything is embedded or sent to an LLM."""
 

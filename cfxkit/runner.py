@@ -31,15 +31,19 @@ from cfxkit.results import Explanation, Measurement, ReasonExplanation, Run
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
 from cfxkit.verification.judge import judge
+from cfxkit.wording import dropped_lines
 
 
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
     stages = Stages(progress)
     context = start_context(pipeline, stages, progress)
     data, cohorts = context.data, choose_users(pipeline.users, context)
+    for line in dropped_lines(data.dropped):
+        progress.say(line)
     plan_costs(pipeline, data)
 
-    key = run_key(pipeline, data, cohorts)
+    trained = model_key(pipeline, data)
+    key = run_key(pipeline, trained, cohorts)
     folder = run_folder.RunFolder(out or Path("runs", f"{pipeline.name}-{key[:8]}"), key[:32])
     if finished := folder.finished():
         progress.say(f"{folder.path} already holds this run.")
@@ -58,12 +62,13 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
         for name, method in pipeline.reason_methods.items()
         if method.reasons
     }
-    model = train(pipeline, context, stages)
+    model = train(pipeline, trained, context, stages)
+    context = attrs.evolve(context, model=model)
     measure_model = partial(measure_accuracy, pipeline.recommender.name, model, data, pipeline.seed)
-    accuracy = stages.value("accuracy", model_key(pipeline, data), measure_model, list[Measurement])
-    explained = _explain(pipeline, model, early, started)
+    accuracy = stages.value("accuracy", trained, measure_model, list[Measurement])
+    explained = _explain(pipeline, model, trained, early, started)
     sets = {name: _verify(pipeline, name, explained[name], model, context, stages) for name in started}
-    rankings = _rank(pipeline, model, list(cohorts), pools, context, stages)
+    rankings = _rank(pipeline, model, trained, list(cohorts), pools, context, stages)
     with stages.timed("metrics"):
         entries = score_sets(sets, pipeline, context) | score_rankings(rankings, pools, pipeline, context)
         board = measure(entries, cohorts, context.seed)
@@ -101,18 +106,21 @@ def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Con
 
 
 def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
+    recommender = pipeline.recommender
+    arranges = getattr(recommender.instance, "arranges", False)
+
     def read() -> Dataset:
         from cfxkit.data.prepare import prepare
 
         with pipeline.data.blamed():
-            return prepare(pipeline.data.instance)
+            return prepare(pipeline.data.instance, recommender.instance if arranges else None)
 
     if not data_inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
         with stages.timed("data"):
             return read()
     return stages.files(
         "data",
-        pipeline.data.fingerprint(),
+        fingerprint(pipeline.data.fingerprint(), arranges and recommender.fingerprint()),
         read,
         save=lambda data, folder: (folder / run_folder.DATA).write_bytes(data.to_bytes()),
         load=lambda folder: Dataset.load(folder / run_folder.DATA),
@@ -130,7 +138,7 @@ def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
         return recommender.instance.plan(data) if hasattr(recommender.instance, "plan") else None
 
 
-def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
+def train(pipeline: Pipeline, key: str, context: Context, stages: Stages) -> Model:
     recommender = pipeline.recommender
 
     def fit() -> Model:
@@ -142,7 +150,7 @@ def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
     with recommender.blamed():
         return stages.files(
             "train",
-            model_key(pipeline, context.data),
+            key,
             fit,
             save=lambda model, folder: model.save(folder),
             load=lambda folder: recommender.instance.load(folder, context.data),
@@ -150,22 +158,21 @@ def train(pipeline: Pipeline, context: Context, stages: Stages) -> Model:
 
 
 def _explain(
-    pipeline: Pipeline, model: Model, early: MethodRunner, started: dict[str, Started]
+    pipeline: Pipeline, model: Model, trained: str, early: MethodRunner, started: dict[str, Started]
 ) -> dict[str, Explained]:
     data, methods = early.context.data, pipeline.counterfactual_methods
     rankings = Rankings(model, data, max(component.depth for component in pipeline.method_components))
     runner = attrs.evolve(early, context=attrs.evolve(early.context, model=model), rankings=rankings)
     explained: dict[str, Explained] = {}
     for name in running_order(methods):
-        explained[name] = runner.finish(
-            name, methods[name], started[name], model_key(pipeline, data), explained
-        )
+        explained[name] = runner.finish(name, methods[name], started[name], trained, explained)
     return explained
 
 
 def _rank(
     pipeline: Pipeline,
     model: Model,
+    trained: str,
     users: list[int],
     pools: dict[str, ReasonPool],
     context: Context,
@@ -175,9 +182,7 @@ def _rank(
         return {}
     with stages.timed("candidates"):
         slates = make_slates(pipeline.candidates, users, model, context.data, context.seed)
-    runner = ReasonRunner(
-        pipeline, attrs.evolve(context, model=model), stages, slates, model_key(pipeline, context.data)
-    )
+    runner = ReasonRunner(pipeline, context, stages, slates, trained)
     return {
         name: runner.run(name, method, pools.get(name)) for name, method in pipeline.reason_methods.items()
     }

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -17,8 +17,16 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.report import summary
 from cfxkit.results import Plan, Run
 from cfxkit.run_folder import DATA, REPORT
+from cfxkit.wording import dropped_lines
+
+if TYPE_CHECKING:
+    from cfxkit.starter import Starter
 
 _SAMPLE_USERS = 3
+_SIZES = (
+    "{users:,} users, {items:,} items; "
+    "{train:,} training, {validation:,} validation and {test:,} test interactions"
+)
 _LONGEST_DEFAULT = 50
 _CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -53,14 +61,11 @@ def show_run(run: Run) -> None:
 
 
 def show_plan(plan: Plan) -> None:
-    sizes = (
-        "{users:,} users, {items:,} items; "
-        "{train:,} training, {validation:,} validation and {test:,} test interactions"
-    )
     cohorts = ", ".join(f"{count:,} {name}" for name, count in plan.cohorts.items() if name != EVERYONE)
     lines = [
         "The pipeline is valid.",
-        f"Data: {sizes.format(**plan.data)}",
+        f"Data: {_SIZES.format(**plan.data)}",
+        *(f"  {line}" for line in dropped_lines(plan.dropped)),
         f"Users to explain: {sum(plan.cohorts.values()):,}" + (f" ({cohorts})" if cohorts else ""),
         f"Methods: {', '.join(plan.methods)}",
         f"Time: {_duration(plan.seconds)}"
@@ -69,6 +74,18 @@ def show_plan(plan: Plan) -> None:
         + (" at most, as cached answers are not asked for again" if plan.llms else ""),
         *(f"  {forecast}" for forecast in plan.llms),
         *([f"A run would refuse to start. {plan.refusal}"] if plan.refusal else []),
+    ]
+    _console().print(_text("\n".join(lines)), soft_wrap=True)
+
+
+def show_starter(starter: "Starter") -> None:
+    lines = [
+        *(f"The {role} is column {column!r}." for role, column in starter.columns.items()),
+        *([] if "timestamp" in starter.columns else ["There is no timestamp, so later rows count as newer."]),
+        *([f"Titles come from {starter.items}."] if starter.items else []),
+        f"Data: {_SIZES.format(**starter.sizes)}",
+        *(f"  {line}" for line in dropped_lines(starter.dropped)),
+        f"Wrote {starter.path}, with the recommender {starter.recommender}. Next: cfxkit run {starter.path}",
     ]
     _console().print(_text("\n".join(lines)), soft_wrap=True)
 

@@ -43,11 +43,27 @@ def rank_in_words(outcome: ReasonOutcome, data: Dataset) -> str:
     return f"{opening}, you are recommended {', then '.join(best)}."
 
 
-def _claim(outcome: Outcome, data: Dataset) -> str:
+def answer_in_words(outcome: Outcome, data: Dataset, item: int, place: int) -> str:
+    """For a question about `item`, which has that place in the user's list."""
+    if place == 1:
+        return _claim(outcome, data)
+    standing = f"{data.label(item)} is number {place:,} in your list."
+    return (
+        _claim(outcome, data, standing)
+        if item == outcome.recommended
+        else f"{standing} {_claim(outcome, data)}"
+    )
+
+
+def dropped_lines(dropped: Mapping[str, int]) -> list[str]:
+    return [f"{count:,} {'row' if count == 1 else 'rows'} {cause}." for cause, count in dropped.items()]
+
+
+def _claim(outcome: Outcome, data: Dataset, opening: str | None = None) -> str:
     if outcome.recommended is None:
         return "There is nothing left to recommend: every item is already in your history."
     recommended, chosen = data.label(outcome.recommended), outcome.chosen
-    opening = f"You were recommended {recommended}."
+    opening = opening or f"You were recommended {recommended}."
     if chosen is None:
         reason = {"budget_exhausted": " within the search budget", "error": f": {outcome.error}"}
         return f"{opening} No explanation was found{reason.get(outcome.status, '')}."

@@ -12,6 +12,7 @@ from cfxkit.data.prepare import prepare
 from cfxkit.llm.client import LLMs
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
+from cfxkit.ranking import Rankings
 from cfxkit_datasets.sources import Table
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.model import NeuMFModel
@@ -127,4 +128,18 @@ def taste_reasons(log):
             ],
         }
         for user, item in zip(log["user"], log["item"], strict=True)
+    ]
+
+
+def fitted(recommender, data):
+    """A model, and a context that is granted all that it offers."""
+    model = recommender.fit(cfxkit.Context(data))
+    return model, cfxkit.Context(data, model=model, granted=recommender.offers)
+
+
+def queries(model, data, depth=20, users=None):
+    users = np.arange(data.n_users) if users is None else np.array(users)
+    return [
+        cfxkit.Query(user, data.train.of(user), np.ones(data.train.lengths[user], bool), *top)
+        for user, top in zip(users.tolist(), Rankings(model, data).top(users, depth), strict=True)
     ]

@@ -25,6 +25,8 @@ class Component(Generic[_T]):
     instance: _T
     llm: LLMSettings | None = None
     """For a component that asks one: the pipeline's, with the component's own changes."""
+    on_offer: frozenset[str] = frozenset()
+    """The capabilities of the pipeline's recommender."""
 
     @property
     def name(self) -> str:
@@ -38,8 +40,15 @@ class Component(Generic[_T]):
         }
 
     @property
+    def label(self) -> str:
+        """What a metric's rows are called."""
+        return getattr(self.instance, "label", self.name)
+
+    @property
     def needs(self) -> frozenset[str]:
-        return frozenset(getattr(self.instance, "needs", ()))
+        """The first of its choices that the recommender offers; failing that, the last."""
+        choices = choices_of_needs(self.instance)
+        return next((choice for choice in choices if choice <= self.on_offer), choices[-1])
 
     @property
     def depth(self) -> int:
@@ -84,6 +93,13 @@ class Component(Generic[_T]):
         except Exception as error:
             who = self.registration
             raise ComponentError(f"The {who.kind} {who.name!r} of {who.package} failed: {error}") from error
+
+
+def choices_of_needs(component: object) -> list[frozenset[str]]:
+    needs: Any = getattr(component, "needs", ())
+    if isinstance(needs, property):  # asked of a class whose needs depend on its options
+        return [frozenset()]
+    return [frozenset(needs)] if all(isinstance(need, str) for need in needs) else list(map(frozenset, needs))
 
 
 def plain(value: Any, keep_content: bool = False) -> Any:

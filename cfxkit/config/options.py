@@ -21,6 +21,9 @@ MethodName = NewType("MethodName", str)
 EmbedderName = NewType("EmbedderName", str)
 """An option's type when it names a sentence-transformers model, on Hugging Face or by its folder."""
 
+Folder = NewType("Folder", Path)
+"""An option's type when it takes a folder. The files directly in it count as its content."""
+
 
 class Frame(Protocol):
     """An option's type when it takes a pandas DataFrame; it spares the import of pandas."""
@@ -63,7 +66,11 @@ def join_key(parent: str, name: str) -> str:
 def option_fields(cls: type) -> Iterator[tuple["attrs.Attribute[Any]", Any]]:
     """Each option of an attrs class with its type."""
     hints = typing.get_type_hints(cls)
-    return ((field, hints.get(field.name, Any)) for field in attrs.fields(cls) if field.init)
+    return (
+        (field, hints.get(field.name, Any))
+        for field in attrs.fields(cls)
+        if field.init and field.metadata.get("option", True)
+    )
 
 
 def build(cls: type[_T], table: Mapping[str, Any], key: str, folder: Path, problems: Problems) -> _T | None:
@@ -103,9 +110,13 @@ def describe_type(hint: Any) -> str:
     if origin is dict:
         return f"table of {describe_type(arguments[1])}"
     words = {int: "integer", float: "number", str: "string", bool: "boolean", Path: "path"}
-    return {**words, Frame: "DataFrame", MethodName: "method name", EmbedderName: "model name"}.get(
-        hint, str(hint)
-    )
+    return {
+        **words,
+        Frame: "DataFrame",
+        Folder: "folder",
+        MethodName: "method name",
+        EmbedderName: "model name",
+    }.get(hint, str(hint))
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
@@ -131,10 +142,14 @@ def _convert(value: Any, hint: Any, folder: Path) -> Any:
     members = alternatives(hint)
     if Frame in members and is_frame(value):
         return value
-    if Path in members and isinstance(value, str | Path):
+    if (Path in members or Folder in members) and isinstance(value, str | Path):
         path = folder / Path(value).expanduser()
-        if not path.is_file():
-            raise ValueError(f"{path} is a folder, not a file." if path.is_dir() else f"no such file: {path}")
+        if not (path.is_file() or path.is_dir()):
+            raise ValueError(f"no such {'file' if Path in members else 'folder'}: {path}")
+        if (Folder if path.is_dir() else Path) not in members:
+            raise ValueError(
+                f"{path} is a folder, not a file." if path.is_dir() else f"{path} is not a folder."
+            )
         return path
     if EmbedderName in members and isinstance(value, str):
         return resolve_model_name(value, folder)

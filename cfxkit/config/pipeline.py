@@ -74,7 +74,7 @@ class ReasonMethod:
 @frozen
 class Evaluation:
     metrics: tuple[Component[Any], ...] = ()
-    verify: Literal["retrain", "refit", "none"] = option(
+    verify: Literal["retrain", "refit", "none", "exact"] = option(
         "none", "How explanations are checked. Default: the first that the recommender offers."
     )
     retrain: RetrainSettings = field(factory=RetrainSettings)

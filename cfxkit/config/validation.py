@@ -1,13 +1,13 @@
 """From a document to a `Pipeline`, reporting every problem at once and importing nothing heavy."""
 
 import graphlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
-from cfxkit.config.component import Component
+from cfxkit.config.component import Component, choices_of_needs
 from cfxkit.config.options import Problems, build, join_key
 from cfxkit.config.pipeline import (
     MODEL_PREFIX,
@@ -22,7 +22,7 @@ from cfxkit.errors import suggest
 from cfxkit.llm.asking import AsksLLM
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.reasons.slates import CandidateSettings
-from cfxkit.registry import Registry
+from cfxkit.registry import Registration, Registry
 from cfxkit.verification.trials import RetrainSettings
 
 _Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings, CandidateSettings)
@@ -38,31 +38,18 @@ _DEFAULT_METRICS = ["pds", "epd", "pjs"]
 
 def validate(document: Mapping[str, Any], path: Path | None, registry: Registry) -> Pipeline:
     """`path` is the document's file, if it has one."""
-    reader = _Reader(registry, (path.parent if path else Path()).resolve())
+    reader = Reader(registry, (path.parent if path else Path()).resolve())
     pipeline = reader.pipeline(document, path.stem if path else "run")
     reader.problems.raise_any(str(path or "The pipeline"))
     return pipeline
 
 
-def restore(
-    kind: str, saved: Mapping[str, Any], llm: Mapping[str, Any], registry: Registry
-) -> Component[Any]:
-    """One component from its table in a manifest, where unset options are None."""
-    reader = _Reader(registry, Path().resolve())
-    reader.read_llm({name: value for name, value in llm.items() if value is not None})
-    component: Component[Any] = reader.component(
-        kind, {name: value for name, value in saved.items() if value is not None}, kind
-    )
-    reader.problems.raise_any("The run's settings")
-    return component
-
-
-class _Reader:
+class Reader:
     """A part that is wrong becomes None, so that reading goes on; `problems` then has the reason."""
 
     def __init__(self, registry: Registry, folder: Path) -> None:
         self.registry, self.folder, self.problems = registry, folder, Problems()
-        self.llm = LLMSettings()
+        self.llm, self.on_offer = LLMSettings(), frozenset[str]()
 
     def pipeline(self, document: Mapping[str, Any], name: str) -> Pipeline:
         self.problems.check_keys(document, _SECTIONS, "")
@@ -73,7 +60,7 @@ class _Reader:
         source = document.get("data")
         source = {"use": _DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
         data = self.component("dataset", source, "data")
-        recommender = self.component("recommender", document.get("recommender"), "recommender")
+        recommender = self.recommender(document.get("recommender"))
         users = self.users(self.table(document.get("users", {}), "users"))
         tables = self.table(document.get("methods", {}), "methods")
         methods = {method: self.method(method, table, recommender) for method, table in tables.items()}
@@ -88,6 +75,17 @@ class _Reader:
 
     def read_llm(self, table: Mapping[str, Any]) -> None:
         self.llm = self.settled(lambda: self.section(LLMSettings, table, "llm"), "llm.model") or LLMSettings()
+
+    def recommender(self, value: Any) -> Any:
+        if attrs.has(type(value)) and hasattr(value, "offers"):
+            name = getattr(value, "name", type(value).__name__)
+            recommender = Component(
+                Registration("recommender", name, type(value), type(value).__module__), value
+            )
+        else:
+            recommender = self.component("recommender", value, "recommender")
+        self.on_offer = _offers(recommender) if recommender else frozenset()
+        return recommender
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
         if isinstance(value, Mapping):
@@ -111,11 +109,14 @@ class _Reader:
             return None
         options = {name: entry for name, entry in table.items() if name != "use"}
         instance: Any = build(registration.cls, options, key, self.folder, self.problems)
-        if isinstance(instance, AsksLLM):
-            return Component(
-                registration, instance, self.settled(lambda: instance.llm_settings(self.llm), key)
-            )
-        return None if instance is None else Component(registration, instance)
+        if instance is None:
+            return None
+        llm = (
+            self.settled(lambda: instance.llm_settings(self.llm), key)
+            if isinstance(instance, AsksLLM)
+            else None
+        )
+        return Component(registration, instance, llm, self.on_offer)
 
     def settled(self, settings: Callable[[], LLMSettings], key: str) -> LLMSettings | None:
         try:
@@ -129,7 +130,7 @@ class _Reader:
             self.problems.add(key, f"expected a list in square brackets, got {value!r:.80}.")
             return ()
         found = [self.component(kind, entry, f"{key}[{at}]") for at, entry in enumerate(value)]
-        names = [component.name for component in found if component]
+        names = [component.label for component in found if component]
         if distinct and len(set(names)) < len(names):
             self.problems.add(key, f"{max(names, key=names.count)!r} is listed twice.")
         return tuple(filter(None, found))
@@ -207,12 +208,12 @@ class _Reader:
         recommenders = [
             other.name
             for other in self.registry.of_kind("recommender")
-            if needs <= getattr(other.cls, "offers", set())
+            if isinstance(getattr(other.cls, "offers", None), Set) and needs <= _offered_by(other.cls)
         ]
         generators = [
             other.name
             for other in self.registry.of_kind("counterfactual-generator")
-            if set(getattr(other.cls, "needs", ())) <= _offers(recommender)
+            if any(choice <= _offers(recommender) for choice in choices_of_needs(other.cls))
         ]
         self.problems.add(
             key,
@@ -244,6 +245,8 @@ class _Reader:
         metrics = self.components(
             "bias-metric or quality-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
         )
+        for metric in metrics:
+            self.check_capabilities("evaluate.metrics", metric.name, metric.needs, recommender)
         baseline = table.get("baseline", methods[0] if methods else None)
         if isinstance(baseline, str) and baseline not in methods:
             self.problems.add(
@@ -253,7 +256,9 @@ class _Reader:
             "none"
         ]
         verify = table.get("verify", checks[0])
-        if verify in _CHECKS and verify not in checks:
+        if "what-if" in self.on_offer and verify in (*_CHECKS, "none"):
+            verify = "exact"
+        elif verify in (*_CHECKS, "exact") and verify not in checks and "what-if" not in self.on_offer:
             self.problems.add(
                 "evaluate.verify", f"the recommender does not offer {verify}. {suggest('', checks)}"
             )
@@ -264,4 +269,8 @@ class _Reader:
 
 
 def _offers(recommender: Component[Any]) -> frozenset[str]:
-    return frozenset(getattr(recommender.instance, "offers", ()))
+    return _offered_by(recommender.instance)
+
+
+def _offered_by(recommender: object) -> frozenset[str]:
+    return frozenset(getattr(recommender, "offers", ()))

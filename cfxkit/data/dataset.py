@@ -1,13 +1,14 @@
 """The prepared data that every component sees."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from cfxkit.arrays import Floats, Indices
 from cfxkit.data.histories import Histories
@@ -17,6 +18,15 @@ _SPLITS = ("train", "validation", "test")
 _LONGEST_TITLE = 300
 # Bounds text in scripts that put no spaces between words.
 _LONGEST_WORD = 12
+
+
+def id_text(value: Any) -> str:
+    """An ID as a file would hold it: pandas makes 7 into 7.0 wherever a column has a gap."""
+    return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value).strip()
+
+
+def _nothing() -> Indices:
+    return np.empty(0, np.int64)
 
 
 @frozen(eq=False, slots=False)
@@ -34,6 +44,13 @@ class Dataset:
     test: Histories
     test_reviews: Sequence[str] = ()
     """By row of `test`, what its user wrote; nothing where the log has no reviews."""
+    user_order: Indices = field(factory=_nothing)
+    """By user, how many others the log names first. RecBole numbers them so."""
+    item_order: Indices = field(factory=_nothing)
+    train_order: Indices = field(factory=_nothing)
+    """By row of `train`, its place in time among all users' rows."""
+    dropped: Mapping[str, int] = field(factory=dict)
+    """By cause, how many rows of the log were dropped or merged."""
 
     @property
     def n_users(self) -> int:
@@ -72,7 +89,35 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()
+        """Of the content, and not of how the log happened to be written."""
+        unordered = attrs.evolve(
+            self, user_order=_nothing(), item_order=_nothing(), train_order=_nothing(), dropped={}
+        )
+        return hashlib.sha256(unordered.to_bytes()).hexdigest()
+
+    def without_rows(self, rows: Indices) -> "Dataset":
+        """Less these rows of `train`."""
+        kept = np.ones(len(self.train.items), bool)
+        kept[rows] = False
+        order = self.train_order[kept] if len(self.train_order) else self.train_order
+        return attrs.evolve(self, train=self.train.where(kept), train_order=order)
+
+    def with_user(self, name: str, items: Indices, ratings: Floats) -> "Dataset":
+        """With one more user, last, who has only this training history."""
+
+        def extended(split: Histories, count: int) -> Histories:
+            offsets = np.append(split.offsets, len(split.items) + count)
+            return Histories(
+                offsets, np.append(split.items, items[:count]), np.append(split.ratings, ratings[:count])
+            )
+
+        return attrs.evolve(
+            self,
+            user_ids=[*self.user_ids, name],
+            train=extended(self.train, len(items)),
+            validation=extended(self.validation, 0),
+            test=extended(self.test, 0),
+        )
 
     def label(self, item: int) -> str:
         """What to call an item in a sentence."""

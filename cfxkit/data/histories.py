@@ -1,6 +1,7 @@
 """Interactions grouped by user."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -44,6 +45,15 @@ class Histories:
 
     def of(self, user: int) -> Indices:
         return self.items[self.offsets[user] : self.offsets[user + 1]]
+
+    def matrix(self, n_items: int) -> Any:
+        """A SciPy CSR array [users, items] of ones."""
+        from scipy import sparse
+
+        ones = np.ones(len(self.items), np.float32)
+        return sparse.csr_array(
+            (ones, self.items.astype(np.int32), self.offsets.astype(np.int32)), (self.n_users, n_items)
+        )
 
     def find(self, users: Indices, items: Indices) -> Indices:
         """The row of each pair, or -1 where there is none."""

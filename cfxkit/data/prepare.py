@@ -1,43 +1,99 @@
 """From a raw log to a `Dataset`: merge repeats, filter, index and split."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from cfxkit.arrays import Indices, Mask
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.histories import Histories
-from cfxkit.data.source import DataSource
+from cfxkit.data.source import DataSource, Log
 from cfxkit.errors import InputError
 
+_PARTS = {"train": 0, "validation": 1, "test": 2}
 
-def prepare(source: DataSource) -> Dataset:
+
+def prepare(source: DataSource, arranger: Any = None) -> Dataset:
+    """`arranger` is a recommender from elsewhere, which knows how its log was filtered and split."""
     log = source.read()
-    frame = log.interactions
-    if frame.empty:
-        raise InputError("The data holds no interactions.")
-    has_ratings = "rating" in frame
-    if "timestamp" in frame:
-        frame = frame.sort_values("timestamp", kind="stable")
-    frame = frame.drop_duplicates(["user", "item"], keep="last")
-    frame = _core(_rated(frame, source.min_rating), source.k_core)
+    if arranger:
+        if source.min_rating is not None or source.k_core > 1 or source.split == "temporal":
+            raise InputError(
+                "The recommender brings its own filters and split. Remove data.min_rating, data.k_core and "
+                'data.split, or set the last to "none".'
+            )
+        log = arranger.arrange(log, source.split != "none")
+    return prepare_log(log, source)
 
-    users, user_ids = _index(frame["user"])
-    items, item_ids = _index(frame["item"])
+
+def prepare_log(log: Log, source: DataSource) -> Dataset:
+    if log.interactions.empty:
+        raise InputError("The data holds no interactions.")
+    frame, dropped = _cleaned(log, source)
+    has_ratings, given = "rating" in frame, "split" in frame and source.split != "none"
+    (users, user_ids), (items, item_ids) = _index(frame["user"]), _index(frame["item"])
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
-    whole = Histories.group(users, items, ratings, len(user_ids))
-    held, age = _held_out_count(whole.lengths, source.split)[whole.users], whole.age
+    whole, by_user = Histories.group(users, items, ratings, len(user_ids)), np.argsort(users, kind="stable")
+    if given:
+        part = frame["split"].map(_PARTS).to_numpy()[by_user]
+    else:
+        held, age = _held_out_count(whole.lengths, source.split)[whole.users], whole.age
+        part = (age < 2 * held).astype(int) + (age < held)
+    train, validation, test = (whole.where(part == number) for number in _PARTS.values())
+    sequence = frame["sequence"].to_numpy()[by_user] if "sequence" in frame else by_user
     return Dataset(
         user_ids,
         item_ids,
         *_item_texts(log.items, item_ids),
-        has_ratings=has_ratings,
-        train=whole.where(age >= 2 * held),
-        validation=whole.where((age >= held) & (age < 2 * held)),
-        test=whole.where(age < held),
-        test_reviews=frame["review"].to_numpy()[np.argsort(users, kind="stable")][age < held].tolist()
+        has_ratings,
+        train,
+        validation,
+        test,
+        test_reviews=frame["review"].to_numpy()[by_user][part == _PARTS["test"]].tolist()
         if "review" in frame
         else [],
+        user_order=pd.Index(log.interactions["user"].unique()).get_indexer(pd.Index(user_ids)),
+        item_order=pd.Index(log.interactions["item"].unique()).get_indexer(pd.Index(item_ids)),
+        train_order=sequence[part == _PARTS["train"]],
+        dropped={cause: int(count) for cause, count in dropped.items() if count},
     )
+
+
+def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The rows to use, in time order, and by cause how many others there were."""
+    frame, dropped = log.interactions, dict(log.dropped)
+    if "timestamp" in frame:
+        frame = frame.sort_values("timestamp", kind="stable")
+    pair, given = ["user", "item"], "split" in frame and source.split != "none"
+
+    def earliest_split(frame: pd.DataFrame) -> pd.DataFrame:
+        part = frame["split"].map(_PARTS)
+        return frame[part == part.groupby([frame[name] for name in pair]).transform("min")]
+
+    steps: dict[str, Callable[[pd.DataFrame], pd.DataFrame] | None] = {
+        "dropped from a held-out split, as an earlier one has the same pair": earliest_split
+        if given
+        else None,
+        "merged into a later one of the same user and item": lambda own: own.drop_duplicates(
+            pair, keep="last"
+        ),
+        "dropped by min_rating": lambda own: _rated(own, source.min_rating),
+        "dropped by k_core": lambda own: _core(own, source.k_core),
+        "dropped, as their users have no training interaction": _of_trained_users if given else None,
+    }
+    for cause, step in steps.items():
+        if step:
+            before, frame = len(frame), step(frame)
+            dropped[cause] = before - len(frame)
+    return frame, dropped
+
+
+def _of_trained_users(frame: pd.DataFrame) -> pd.DataFrame:
+    if (trained := frame["user"][frame["split"] == "train"]).empty:
+        raise InputError("No training interactions are left.")
+    return frame[frame["user"].isin(trained)]
 
 
 def _rated(frame: pd.DataFrame, min_rating: float | None) -> pd.DataFrame:

@@ -1,9 +1,10 @@
 """What a dataset component is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-from attrs import frozen, validators
+from attrs import field, frozen, validators
 
 from cfxkit.config.options import option
 
@@ -16,9 +17,14 @@ class Log:
     """Raw data, in file order."""
 
     interactions: "pd.DataFrame"
-    """Columns `user` and `item` as strings, and optionally `review`, and numeric `rating` and `timestamp`."""
+    """Columns `user` and `item` as strings. Optionally: numeric `rating` and `timestamp`; `review`; `split`,
+    of "train", "validation" or "test"; and `sequence`, the order in which a recommender holds the rows."""
     items: "pd.DataFrame | None" = None
     """Column `item`, and optionally `title` and `description`, all as strings."""
+    columns: Mapping[str, str | int] = field(factory=dict)
+    """By role, the column that the interactions were read from."""
+    dropped: Mapping[str, int] = field(factory=dict)
+    """By cause, in words that follow "7 rows", how many were left out."""
 
 
 @frozen(kw_only=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cfxkit.arrays import Indices, by_length
 from cfxkit.data.dataset import Dataset
-from cfxkit.embedding.scorer import Scorer, SquaredError
+from cfxkit.embedding.scorer import Objective, Scorer, SquaredError
 from cfxkit.embedding.user_loss import UserLoss
 
 _DAMPING = 1e-6
@@ -55,7 +55,7 @@ def item_grams(scorer: Scorer, data: Dataset, items: Indices) -> Tensor:
     return grams
 
 
-def newton_influence(loss: UserLoss, vectors: Tensor, targets: Indices) -> Tensor:
+def newton_influence(loss: UserLoss[Objective], vectors: Tensor, targets: Indices) -> Tensor:
     """The estimate [B, k, L] from one Newton step on the user's vector alone.
 
     With H the curvature of the user's loss and g[t] the gradient of interaction t, the influence of t on

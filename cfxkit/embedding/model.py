@@ -1,7 +1,9 @@
 """Scores and influence for any `Scorer`, batched and spread over the cores."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+import attrs
 import numpy as np
 import torch
 from attrs import frozen
@@ -22,6 +24,9 @@ from cfxkit.embedding.user_loss import UserLoss
 
 # Small enough for a job's activations to stay in the processor's cache.
 _PAIRS_PER_JOB = 32768
+_REFITS_FROM_NOTHING = 3
+_USERS_FOR_DECAY = 256
+_LEAST_PRIOR = 0.01
 
 
 @frozen(eq=False, slots=False)
@@ -72,7 +77,36 @@ class EmbeddingModel:
         spread(relearn, self._groups(users))
         return EmbeddingModel(self.scorer.with_user_vectors(vectors), self.objective, self.data)
 
-    def _loss(self, users: Indices) -> UserLoss:
+    def with_last_user(self, data: Dataset) -> "EmbeddingModel":
+        """For `data`, which has one more user, whose vector is learnt from the mean one."""
+        vectors = self.scorer.user_vectors
+        scorer = self.scorer.with_user_vectors(torch.cat([vectors, vectors.mean(0, keepdim=True)]))
+        model = EmbeddingModel(scorer, self.objective, data)
+        for _ in range(_REFITS_FROM_NOTHING):
+            model = model.refit(np.array([len(vectors)]), [()])
+        return model
+
+    def with_implied_decay(self) -> "EmbeddingModel":
+        """With the decay that best balances the loss's pull on the trained vectors.
+
+        Early stopping shrinks vectors much as decay does, and a refit without it would run off.
+        """
+        users = np.arange(0, self.data.n_users, max(1, self.data.n_users // _USERS_FOR_DECAY))
+
+        def pull(at: Indices) -> float:
+            loss, vectors = self._loss(users[at]), self.scorer.user_vectors[users[at]]
+            return -float((loss.expand(vectors, loss.real).gradient(loss.real)[..., 0] * vectors).sum())
+
+        prior = sum(spread(pull, self._groups(users))) / float(
+            self.scorer.user_vectors[users].square().sum() + 1e-12
+        )
+        decay = max(prior, _LEAST_PRIOR) / self.objective.epoch_rows(self.data)
+        return EmbeddingModel(self.scorer, attrs.evolve(self.objective, decay=decay), self.data)
+
+    def save(self, folder: Path) -> None:
+        """A subclass writes what its recommender's `load` needs."""
+
+    def _loss(self, users: Indices) -> UserLoss[Objective]:
         return UserLoss.of(self.scorer, self.objective, self.data, users)
 
     def _scores(self, vectors: Tensor, items: Tensor | None) -> Floats:

@@ -5,6 +5,8 @@ from typing import Protocol
 from attrs import frozen
 from torch import Tensor
 
+from cfxkit.data.dataset import Dataset
+
 
 class Scorer(Protocol):
     """A score as a function of a user's and an item's vector. B is a batch, D the vectors' width."""
@@ -31,18 +33,42 @@ class Scorer(Protocol):
 
 
 @frozen
-class SquaredError:
-    """Mean squared error against the ratings, plus `decay / 2` times the squared weights."""
-
+class _Decayed:
     decay: float
+
+    def epoch_rows(self, data: Dataset) -> int:
+        """How many terms the loss is a mean of."""
+        return len(data.train.items)
 
 
 @frozen
-class CrossEntropy:
+class SquaredError(_Decayed):
+    """Mean squared error against the ratings, plus `decay / 2` times the squared weights."""
+
+
+@frozen
+class CrossEntropy(_Decayed):
     """Mean cross-entropy of logits, with `negatives` unseen items drawn per interaction, plus decay."""
 
-    decay: float
     negatives: int
 
+    def epoch_rows(self, data: Dataset) -> int:
+        return len(data.train.items) * (1 + self.negatives)
 
-Objective = SquaredError | CrossEntropy
+
+@frozen
+class Pairwise(_Decayed):
+    """BPR: the mean of softplus(an unseen item's score - an interaction's), plus decay."""
+
+
+@frozen
+class Confidence(_Decayed):
+    """ALS: the sum of squared errors against 1, weighted by `confidence`, or 0 where unseen, plus decay."""
+
+    confidence: float
+
+    def epoch_rows(self, data: Dataset) -> int:
+        return 1
+
+
+Objective = SquaredError | CrossEntropy | Pairwise | Confidence

@@ -1,7 +1,12 @@
 """The training loss as a function of one user's vector, for a batch of users.
 
-Shapes: B users, L the longest history, D the vectors' width, n the rows that a user's loss sums over.
+Between ReLU kinks a score is linear in the vector, so each Gauss-Newton curvature here is the Hessian.
+Shapes: B users, L the longest history, D the vectors' width. G holds the scores' derivatives by the vector.
 """
+
+import functools
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
 
 import torch
 from attrs import frozen
@@ -10,7 +15,10 @@ from torch.nn.functional import softplus
 
 from cfxkit.arrays import Indices
 from cfxkit.data.dataset import Dataset
-from cfxkit.embedding.scorer import CrossEntropy, Objective, Scorer
+from cfxkit.embedding.scorer import Confidence, CrossEntropy, Objective, Pairwise, Scorer, SquaredError
+
+_Objective = TypeVar("_Objective", bound=Objective, covariant=True)
+_PAIRWISE_NEGATIVES = 512
 
 
 @frozen(eq=False)
@@ -21,12 +29,17 @@ class Expansion:
     """[B, D, D]"""
     gradients: Tensor
     """[B, D, L] by interaction, whether or not it is kept."""
+    shared: Tensor | float = 0
+    """[B, D, 1] the part of the gradient that belongs to no interaction."""
+
+    def gradient(self, kept: Tensor) -> Tensor:
+        return self.gradients @ kept.double()[..., None] + self.shared
 
 
-@frozen(eq=False)
-class UserLoss:
+@frozen(eq=False, slots=False)
+class UserLoss(ABC, Generic[_Objective]):
     scorer: Scorer
-    objective: Objective
+    objective: _Objective
     history: Tensor
     """[B, L] items."""
     ratings: Tensor
@@ -35,53 +48,135 @@ class UserLoss:
     prior: float
     """Weight decay on the scale of a sum over an epoch's rows: N decay."""
 
-    @classmethod
-    def of(cls, scorer: Scorer, objective: Objective, data: Dataset, users: Indices) -> "UserLoss":
+    @staticmethod
+    def of(scorer: Scorer, objective: Objective, data: Dataset, users: Indices) -> "UserLoss[Objective]":
         rows, real = data.train.padded_rows(users)
-        epoch_rows = len(data.train.items) * (
-            1 + objective.negatives if isinstance(objective, CrossEntropy) else 1
-        )
         history, ratings = (
-            torch.from_numpy(data.train.items[rows]),
-            torch.from_numpy(data.train.ratings[rows]),
+            torch.from_numpy(values[rows]) for values in (data.train.items, data.train.ratings)
         )
-        return cls(
-            scorer, objective, history, ratings, torch.from_numpy(real).float(), epoch_rows * objective.decay
+        prior = objective.epoch_rows(data) * objective.decay
+        return _LOSSES[type(objective)](
+            scorer, objective, history, ratings, torch.from_numpy(real).float(), prior
         )
 
     def value(self, vectors: Tensor, kept: Tensor) -> Tensor:
         """[B] the loss on the interactions marked 1 in `kept` [B, L], with weight decay."""
-        if isinstance(self.objective, CrossEntropy):
-            scores = self.scorer.scores(vectors)
-            per_positive = (self._negative_share(self.objective) * softplus(scores)).sum(1, keepdim=True)
-            losses = softplus(-scores.gather(1, self.history)) + per_positive
-        else:
-            losses = (self.scorer.scores(vectors.double(), self.history) - self.ratings).square()
-        return (kept * losses.double()).sum(1) + self.prior / 2 * vectors.double().square().sum(1)
+        return self._fit(vectors, kept) + self.prior / 2 * vectors.double().square().sum(1)
 
-    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
-        """Between ReLU kinks a score is linear in the vector, so this Gauss-Newton curvature is the Hessian.
+    @abstractmethod
+    def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor: ...
 
-        With squared error and residuals r: H = 2 G'G and g[t] = 2 r[t] G[t].
-        With cross-entropy, p = sigmoid(score), m negatives a positive and q unseen items, a positive weighs
-        w = 1 and an unseen item w = m |history| / q. Then H = sum of w p (1 - p) G G', and
-        g[t] = (p[t] - 1) G[t] + (m / q) sum over unseen items of p G.
-        """
-        if not isinstance(self.objective, CrossEntropy):
-            scores, jacobian = self.scorer.user_jacobian(vectors.double(), self.history)
-            curvature = (2 * kept[:, None] * jacobian) @ jacobian.mT
-            return Expansion(curvature, jacobian.mul_(2 * (scores - self.ratings)[:, None]))
-        scores, jacobian = self.scorer.user_jacobian(vectors)
-        p, share = scores.sigmoid(), self._negative_share(self.objective)
-        weights = (share * kept.sum(1, keepdim=True)).scatter_add_(1, self.history, kept)
-        curvature = (jacobian * (weights * p * (1 - p))[:, None]) @ jacobian.mT
-        of_history = jacobian.gather(2, self.history[:, None].expand(-1, jacobian.shape[1], -1))
-        gradients = (p.gather(1, self.history) - 1)[:, None] * of_history + jacobian @ (share * p)[..., None]
-        return Expansion(curvature.double(), gradients.double())
+    @abstractmethod
+    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion: ...
 
-    def _negative_share(self, objective: CrossEntropy) -> Tensor:
-        """[B, all items] how often, on average, each item is drawn as a negative for one positive."""
-        unseen = torch.ones(len(self.real), len(self.scorer.item_vectors)).scatter_add_(
+    @functools.cached_property
+    def _unseen(self) -> Tensor:
+        """[B, all items]"""
+        return torch.ones(len(self.real), len(self.scorer.item_vectors)).scatter_add_(
             1, self.history, -self.real
         )
-        return unseen * objective.negatives / unseen.sum(1, keepdim=True).clamp(min=1)
+
+    def _of_history(self, jacobian: Tensor) -> Tensor:
+        return jacobian.gather(2, self.history[:, None].expand(-1, jacobian.shape[1], -1))
+
+
+class _SquaredErrorLoss(UserLoss[SquaredError]):
+    """With residuals r: H = 2 G'G and g[t] = 2 r[t] G[t]."""
+
+    def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor:
+        return (kept * (self.scorer.scores(vectors.double(), self.history) - self.ratings).square()).sum(1)
+
+    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
+        scores, jacobian = self.scorer.user_jacobian(vectors.double(), self.history)
+        curvature = (2 * kept[:, None] * jacobian) @ jacobian.mT
+        return Expansion(curvature, jacobian * (2 * (scores - self.ratings)[:, None]))
+
+
+class _CrossEntropyLoss(UserLoss[CrossEntropy]):
+    """With p = sigmoid(score), m negatives a positive and q unseen items, a positive weighs w = 1 and an
+    unseen item w = m |history| / q. Then H = sum of w p (1 - p) G G', and
+    g[t] = (p[t] - 1) G[t] + (m / q) sum over unseen items of p G.
+    """
+
+    def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor:
+        scores = self.scorer.scores(vectors)
+        per_positive = (self._share * softplus(scores)).sum(1, keepdim=True)
+        return (kept * (softplus(-scores.gather(1, self.history)) + per_positive).double()).sum(1)
+
+    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
+        scores, jacobian = self.scorer.user_jacobian(vectors)
+        p = scores.sigmoid()
+        weights = (self._share * kept.sum(1, keepdim=True)).scatter_add_(1, self.history, kept)
+        curvature = (jacobian * (weights * p * (1 - p))[:, None]) @ jacobian.mT
+        own = (p.gather(1, self.history) - 1)[:, None] * self._of_history(jacobian)
+        return Expansion(curvature.double(), (own + jacobian @ (self._share * p)[..., None]).double())
+
+    @functools.cached_property
+    def _share(self) -> Tensor:
+        """[B, all items] how often, on average, each item is drawn as a negative for one positive."""
+        return self._unseen * self.objective.negatives / self._unseen.sum(1, keepdim=True).clamp(min=1)
+
+
+class _ConfidenceLoss(UserLoss[Confidence]):
+    """Every item costs s², and an interaction swaps that for c (s - 1)². So g[t] = 2 (c (s - 1) - s) G[t]."""
+
+    def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor:
+        scores = self.scorer.scores(vectors).double()
+        own = scores.gather(1, self.history)
+        return scores.square().sum(1) + (kept * (self.objective.confidence * (own - 1) ** 2 - own**2)).sum(1)
+
+    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
+        (scores, jacobian), confidence = self.scorer.user_jacobian(vectors), self.objective.confidence
+        weights = torch.ones_like(scores).scatter_add_(1, self.history, (confidence - 1) * kept)
+        own = scores.gather(1, self.history)
+        return Expansion(
+            2 * ((jacobian * weights[:, None]) @ jacobian.mT).double(),
+            2 * ((confidence * (own - 1) - own)[:, None] * self._of_history(jacobian)).double(),
+            2 * (jacobian @ scores[..., None]).double(),
+        )
+
+
+class _PairwiseLoss(UserLoss[Pairwise]):
+    """An interaction t costs the mean over unseen j of softplus(s[j] - s[t]); an even sample stands for them.
+
+    With q = sigmoid(s[j] - s[t]) and d = G[j] - G[t], g[t] = mean of q d and H = sum of mean q (1 - q) d d'.
+    """
+
+    def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor:
+        own, other = (self.scorer.scores(vectors, items) for items in (self.history, self._negatives))
+        return (kept * (self._share * softplus(other[:, None] - own[..., None])).sum(2).double()).sum(1)
+
+    def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
+        (own, by_own), (other, by_other) = (
+            self.scorer.user_jacobian(vectors, items) for items in (self.history, self._negatives)
+        )
+        q = (other[:, None] - own[..., None]).sigmoid()
+        pull = self._share * q
+        bend = pull * (1 - q) * kept[..., None]
+        cross = by_own @ bend @ by_other.mT
+        squares = (by_own * bend.sum(2)[:, None]) @ by_own.mT + (
+            by_other * bend.sum(1)[:, None]
+        ) @ by_other.mT
+        return Expansion(
+            (squares - cross - cross.mT).double(),
+            (by_other @ pull.mT - by_own * pull.sum(2)[:, None]).double(),
+        )
+
+    @functools.cached_property
+    def _negatives(self) -> Tensor:
+        count = len(self.scorer.item_vectors)
+        return torch.arange(0, count, max(1, count // _PAIRWISE_NEGATIVES)).expand(len(self.real), -1)
+
+    @functools.cached_property
+    def _share(self) -> Tensor:
+        """[B, 1, negatives]"""
+        unseen = self._unseen.gather(1, self._negatives)
+        return (unseen / unseen.sum(1, keepdim=True).clamp(min=1))[:, None]
+
+
+_LOSSES: dict[type, type[UserLoss[Objective]]] = {
+    SquaredError: _SquaredErrorLoss,
+    CrossEntropy: _CrossEntropyLoss,
+    Confidence: _ConfidenceLoss,
+    Pairwise: _PairwiseLoss,
+}

@@ -45,7 +45,7 @@ def score_rankings(
         if shifts := {user: _rank_shift(own) for user, own in found.items() if own.control}:
             metrics["rank_shift"] = Metric.of(shifts)
         for component in pipeline.evaluate.metrics_for(pipeline.methods[name]):
-            metrics[component.name] = plugin_metric(
+            metrics[component.label] = plugin_metric(
                 component, found, attrs.evolve(context, reasons=pools.get(name))
             )
         entries[name] = Entry(metrics, baseline)

@@ -28,23 +28,22 @@ class Resampler:
 
     def interval(self, values: Floats, summary: Summary = only_mean) -> tuple[float, float, float]:
         """The statistic of `values` [users, m], and the ends of its 95% percentile interval."""
-        resampled = summary(_weighted_means(self._counts(len(values)), values))
-        low, high = np.quantile(resampled, [0.025, 0.975])
-        return float(summary(values.mean(0))), float(low), float(high)
+        return _with_interval(summary(values.mean(0)), self._resampled(values, summary))
 
     def difference(self, first: Floats, second: Floats, summary: Summary) -> tuple[float, float, float]:
         """As `interval`, for the first statistic minus the second, with the same users drawn for both."""
-        m = first.shape[1]
-        return self.interval(
-            np.hstack([first, second]), lambda means: summary(means[..., :m]) - summary(means[..., m:])
-        )
+        resampled = self._resampled(first, summary) - self._resampled(second, summary)
+        return _with_interval(summary(first.mean(0)) - summary(second.mean(0)), resampled)
+
+    def _resampled(self, values: Floats, summary: Summary) -> Floats:
+        return summary(_weighted_means(self._counts(values.shape[0]), values))
 
     def permutation_p(self, first: Floats, second: Floats, summary: Summary) -> float:
         """Two-sided: how often swapping the methods, user by user, gives as large a difference."""
         packed = np.random.default_rng(self._seed).integers(
-            256, size=(RESAMPLES, len(first) // 8 + 1), dtype=np.uint8
+            256, size=(RESAMPLES, first.shape[0] // 8 + 1), dtype=np.uint8
         )
-        moved = _weighted_means(np.unpackbits(packed, axis=1, count=len(first)), second - first)
+        moved = _weighted_means(np.unpackbits(packed, axis=1, count=first.shape[0]), second - first)
         swapped = summary(first.mean(0) + moved) - summary(second.mean(0) - moved)
         observed = abs(summary(first.mean(0)) - summary(second.mean(0)))
         return float((1 + (np.abs(swapped) >= observed * (1 - 1e-9)).sum()) / (1 + RESAMPLES))
@@ -64,6 +63,11 @@ def mcnemar_p(first: Floats, second: Floats) -> float:
     return min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5)))
 
 
+def _with_interval(value: Floats, resampled: Floats) -> tuple[float, float, float]:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(value), float(low), float(high)
+
+
 def _weighted_means(weights: NDArray[np.uint8], values: Floats) -> Floats:
-    blocks = spans(len(weights), max(16, _CELLS_AT_ONCE // len(values)))
-    return np.concatenate([weights[span].astype(float) @ values / len(values) for span in blocks])
+    blocks = spans(len(weights), max(16, _CELLS_AT_ONCE // values.shape[0]))
+    return np.concatenate([weights[span].astype(float) @ values / values.shape[0] for span in blocks])

@@ -1,7 +1,7 @@
 """Measures each method in each cohort, and compares it with its baseline."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from attrs import field, frozen
@@ -55,13 +55,14 @@ class Scoreboard:
 
 
 def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
-    """`found` has the outcomes of the users who got an explanation."""
+    """`found` has the outcomes of the users who may count."""
     own, metric = context.for_component(component), component.instance
 
     def values(users: list[int]) -> Floats:
         with component.blamed():
-            return np.asarray(metric.per_user([found[user] for user in users], own), float).reshape(
-                len(users), -1
+            rows = metric.per_user([found[user] for user in users], own)
+            return cast(
+                Floats, rows if hasattr(rows, "tocsr") else np.asarray(rows, float).reshape(len(users), -1)
             )
 
     if component.registration.kind == "quality-metric":

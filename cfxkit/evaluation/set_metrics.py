@@ -16,6 +16,7 @@ def score_sets(
     settings, entries = pipeline.evaluate, {}
     for name, outcomes in results.items():
         found = {user: outcome for user, outcome in outcomes.items() if outcome.chosen}
+        advised = {user: outcome for user, outcome in outcomes.items() if outcome.recommended is not None}
         metrics = {
             "found_rate": Metric.of({user: user in found for user in outcomes}, is_rate=True),
             "size": Metric.of({user: len(own.chosen.removed) for user, own in found.items() if own.chosen}),
@@ -28,6 +29,7 @@ def score_sets(
                 }
                 metrics[f"{verdict}_rate"] = Metric.of(passed, is_rate=True)
         for component in settings.metrics_for(pipeline.methods[name]):
-            metrics[component.name] = plugin_metric(component, found, context)
+            counted = advised if component.registration.kind == "quality-metric" else found
+            metrics[component.label] = plugin_metric(component, counted, context)
         entries[name] = Entry(metrics, pipeline.baseline_for(name))
     return entries

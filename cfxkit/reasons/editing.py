@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from cfxkit.config.validation import restore
+from cfxkit.config.restoring import restore
 from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError, suggest

@@ -9,6 +9,7 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.report import summary
 from cfxkit.report.popularity_figure import draw_panels
 from cfxkit.results import Explanation, Run
+from cfxkit.wording import dropped_lines
 
 _SAMPLE_USERS = 8
 
@@ -35,5 +36,6 @@ def render_report(run: Run, data: Dataset) -> str:
         failures=summary.failure_lines(run),
         has_sets=bool(sets),
         pool_lines=summary.pool_lines(run),
+        dropped=dropped_lines(data.dropped),
         config=json.dumps(run.manifest["config"], indent=2, ensure_ascii=False),
     )

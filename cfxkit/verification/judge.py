@@ -10,13 +10,13 @@ from cfxkit.context import Context
 from cfxkit.protocols import Model
 from cfxkit.records import Candidate, Evidence, Outcome, Verdict
 from cfxkit.seeds import derive_seed
-from cfxkit.verification.trials import deal, refit_trials, retrain_trials
+from cfxkit.verification.trials import deal, exact_trials, refit_trials, retrain_trials
 
-_EVIDENCE: dict[str, Evidence] = {"refit": "refit", "retrain": "retrained"}
+_EVIDENCE: dict[str, Evidence] = {"refit": "refit", "retrain": "retrained", "exact": "exact"}
 
 
 def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Context) -> dict[int, Outcome]:
-    """The outcomes with verdicts, by "refit" or "retrain". Sets that claim no change stay as they are."""
+    """The outcomes with verdicts, by the check `how`. Sets that claim no change stay as they are."""
     data, settings, seed = context.data, context.retraining, derive_seed(context.seed, "judge")
     claims = {
         user: outcome.chosen
@@ -35,7 +35,9 @@ def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Cont
                 for user, claim in claims.items()
             ]
         )
-    if how == "refit":
+    if how == "exact":
+        real, *controls = exact_trials(model, data, users, arms)
+    elif how == "refit":
         real, *controls = refit_trials(model, data, users, arms)
     else:
         # Groups are dealt over everyone asked about, so that a user is in the same one for every method.

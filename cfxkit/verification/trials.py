@@ -13,8 +13,9 @@ from cfxkit.arrays import Floats, Indices, spans
 from cfxkit.config.options import option
 from cfxkit.data.dataset import Dataset
 from cfxkit.progress import Progress
-from cfxkit.protocols import Model, Refit, Retrain, Retraining
+from cfxkit.protocols import Model, Refit, Retrain, Retraining, Scores, WhatIf
 from cfxkit.ranking import SCORES_AT_ONCE, best_unseen, score_items
+from cfxkit.what_if.models import Edited
 
 Sets = Sequence[Sequence[int]]
 """By user, the items to take away."""
@@ -39,7 +40,7 @@ class Trial:
     users: Indices
     groups: Indices
     """[S, B] each user's group."""
-    models: Sequence[Sequence[Model]]
+    models: Sequence[Sequence[Scores]]
     """[S][G]"""
 
     def treated(self, items: Indices) -> Floats:
@@ -75,7 +76,7 @@ class Trial:
                 slopes[one] += values / len(self.models)
         return slopes
 
-    def _placed(self, shift: int) -> list[tuple[int, Indices, Model]]:
+    def _placed(self, shift: int) -> list[tuple[int, Indices, Scores]]:
         """Each seed, the users of one group, and the model `shift` groups on from theirs."""
         return [
             (seed, np.flatnonzero(groups == group), models[(group + shift) % len(models)])
@@ -125,6 +126,18 @@ def retrain_trials(
 def refit_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
     """A trial for each arm. The placebo is a refit on the whole history."""
     placebo, *treated = (cast(Refit, model).refit(users, sets) for sets in [[()] * len(users), *arms])
+    return _beside(placebo, treated, data, users)
+
+
+def exact_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
+    """A trial for each arm on a what-if model, which is its own placebo."""
+    treated = [
+        Edited(cast(WhatIf, model), data, dict(zip(users.tolist(), sets, strict=True))) for sets in arms
+    ]
+    return _beside(model, treated, data, users)
+
+
+def _beside(placebo: Scores, treated: Sequence[Scores], data: Dataset, users: Indices) -> list[Trial]:
     return [Trial(data, users, np.zeros((1, len(users)), np.int64), [[own, placebo]]) for own in treated]
 
 

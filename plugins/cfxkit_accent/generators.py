@@ -52,7 +52,7 @@ class Accent:
                     for rival in rivals
                     if sizes[rival]
                 ]
-                proposals[at] = Proposal(tuple(candidates))
+                proposals[at] = Proposal(tuple(candidates), importance=tuple(influences[at][0].tolist()))
         return proposals
 
 

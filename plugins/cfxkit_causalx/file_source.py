@@ -1,6 +1,5 @@
 """Reasons that were written beforehand."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +7,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from cfxkit import Context, Dataset, Given, InputError, ReasonSource, read_text
+from cfxkit import Context, Dataset, Given, InputError, ReasonSource, json_records, read_text
 from cfxkit_causalx.bullets import list_entries
 
 _NAMES = {"userid": "user", "itemid": "item", "reason": "reasons"}
-# An array's punctuation, comments and a Markdown fence.
-_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//|```)[^\r\n]*)*+")
 _EXPECTED = '{"user": "7", "item": "42", "reasons": ["...", "..."]}'
 
 
@@ -24,19 +21,13 @@ class FileSource(ReasonSource):
     path: Path = field(metadata={"doc": "The file."})
 
     def read(self, context: Context) -> Iterator[Given]:
-        data, text, known, example = context.data, read_text(self.path), False, None
-        decoder = json.JSONDecoder(parse_int=str, parse_float=lambda digits: digits.removesuffix(".0"))
-        # Records are read wherever they start, so a JSON array or indented objects will do as well.
-        at = _skip(text, 0)
-        while at < len(text):
+        data, known, example = context.data, False, None
+        for line, record in json_records(read_text(self.path), str(self.path)):
             try:
-                record, end = decoder.raw_decode(text, at)
                 ids, sentences = _parse(record, data)
-            except (ValueError, RecursionError) as error:
-                line = text.count("\n", 0, at) + 1
-                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-                raise InputError(f"{self.path}, line {line}: {cause}. Expected {_EXPECTED}.") from None
-            example, at = example or ids, _skip(text, end)
+            except ValueError as error:
+                raise InputError(f"{self.path}, line {line}: {error}. Expected {_EXPECTED}.") from None
+            example = example or ids
             if ids[0] in data.user_index and ids[1] in data.item_index:
                 known = True
                 yield Given(data.user_index[ids[0]], data.item_index[ids[1]], sentences)
@@ -47,14 +38,7 @@ class FileSource(ReasonSource):
             )
 
 
-def _skip(text: str, at: int) -> int:
-    gap = _BETWEEN_RECORDS.match(text, at)
-    return gap.end() if gap else at
-
-
-def _parse(record: Any, data: Dataset) -> tuple[tuple[str, str], list[str]]:
-    if not isinstance(record, dict):
-        raise ValueError("this is not an object")
+def _parse(record: dict[str, Any], data: Dataset) -> tuple[tuple[str, str], list[str]]:
     plain = {re.sub(r"[\W_]", "", name.casefold()): value for name, value in record.items()}
     fields = {_NAMES.get(name, name): value for name, value in plain.items()}
     reasons = fields.get("reasons", 0) or []

@@ -1,9 +1,10 @@
-"""Data sources: delimited files, DataFrames, and the MovieLens 100K that RecBole carries."""
+"""Data sources: files and folders as they are published or exported, DataFrames, and MovieLens by name."""
 
 from cfxkit import Components, hookimpl
-from cfxkit_datasets.sources import MovieLens100K, Table
+from cfxkit_datasets.movielens import DOWNLOADS, MovieLens100K
+from cfxkit_datasets.sources import Table
 
 
 @hookimpl
 def cfxkit_datasets() -> Components:
-    return {"table": Table, "ml-100k": MovieLens100K}
+    return {"table": Table, "ml-100k": MovieLens100K, **DOWNLOADS}

@@ -2,12 +2,42 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from cfxkit import InputError, suggest
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 ColumnMap = Mapping[str, str | int]
+
+
+class NoTextError(InputError):
+    """An items table has neither titles nor descriptions."""
+
+
+@frozen
+class Reading:
+    """What a user said about one file."""
+
+    mapping: ColumnMap
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+
+
+@frozen(eq=False)
+class Table:
+    cells: "pd.DataFrame"
+    """A column for each role found, indexed by row number."""
+    where: str
+    """What to call the source in a message."""
+    columns: ColumnMap
+    """By role, the name or else the position of its column."""
+    skipped: int = 0
+    """Rows that are empty, comments or repeats of the header."""
 
 
 @frozen
@@ -58,7 +88,7 @@ ITEMS = Schema(
     "data.item_columns",
     ("item",),
     {
-        "item": (*_ITEM, "id"),
+        "item": ("itemid", *_ITEM, "id"),
         "title": ("title", "movietitle itemtitle booktitle producttitle name itemname productname"),
         "description": ("description", "plot overview summary synopsis intro", "genres"),
     },

@@ -1,31 +1,28 @@
-"""Reads the wanted columns of a delimited file, as text."""
+"""Reads the wanted columns of a delimited text."""
 
 import collections
 import csv
 import io
 import re
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from cfxkit import InputError, read_text
-from cfxkit_datasets.columns import ColumnMap, Schema, locate
+from cfxkit import InputError
+from cfxkit_datasets.columns import ColumnMap, Schema, Table, locate
 from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
 
 _MOST_COLUMNS = 10_000
 
 
-def read_delimited(
-    path: Path, schema: Schema, mapping: ColumnMap, separator: str | None, encoding: str | None
-) -> pd.DataFrame:
-    """A column of stripped strings for each role found, indexed by row number, without empty rows."""
-    text = read_text(path, encoding)
-    layout = find_layout(text, schema, mapping, separator, str(path))
+def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str | None, where: str) -> Table:
+    """Cells are stripped strings."""
+    layout = find_layout(text, schema, mapping, separator, where)
     if not (layout.has_header or mapping):
         mapping = default_positions(layout, schema)
-    positions = locate(schema, layout.header, mapping, str(path))
+    positions = locate(schema, layout.header, mapping, where)
 
-    cells = _parse(text, layout, path)
+    cells = _parse(text, layout, where)
     table = pd.DataFrame({role: _stripped(cells[at]) for role, at in positions.items()})
     key = schema.required[0]
     # Joined exports repeat their header, and annotated ones have lines of comment.
@@ -35,18 +32,21 @@ def read_delimited(
     lone = cells[cells[1] == ""]
     comments = lone.index[lone[0].str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
     unnamed = table[table[key] == ""]
-    return table.drop(
-        index=unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
-    )
+    skipped = unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
+    names = {
+        role: name if (name := layout.header[at]) and layout.header.count(name) == 1 else at
+        for role, at in positions.items()
+    }
+    return Table(table.drop(index=skipped), where, names, len(skipped))
 
 
-def _parse(text: str, layout: Layout, path: Path) -> pd.DataFrame:
+def _parse(text: str, layout: Layout, where: str) -> pd.DataFrame:
     width, skipped = len(layout.header), layout.start + layout.has_header
     # A spare column shows rows that are too long, which pandas might otherwise shift or cut silently.
     room = max(map(len, layout.rows)) + 1
     if room > _MOST_COLUMNS:
-        raise InputError(f"{path} has over {_MOST_COLUMNS:,} columns, the limit for a data file.")
-    quoted = _is_quoted(text, layout.separator, path)
+        raise InputError(f"{where} has over {_MOST_COLUMNS:,} columns, the limit for a data file.")
+    quoted = _is_quoted(text, layout.separator, where)
     text, delimiter = single_character(text, layout.separator)
     too_long = "more fields than the rows above it. Put quotes around values that hold the separator."
     try:
@@ -62,25 +62,27 @@ def _parse(text: str, layout: Layout, path: Path) -> pd.DataFrame:
         ).iloc[skipped:]
     except pd.errors.ParserError as error:
         line = re.search(r"in line (\d+)", str(error))
-        raise InputError(f"{path}, row {line[1]}: {too_long}" if line else f"{path}: {error}") from None
+        raise InputError(f"{where}, row {line[1]}: {too_long}" if line else f"{where}: {error}") from None
     cells.index += 1
     for spare in range(width, room):
         if (filled := _stripped(cells[spare]) != "").any():
-            raise InputError(f"{path}, row {filled.idxmax()}: {too_long}")
+            raise InputError(f"{where}, row {filled.idxmax()}: {too_long}")
     return cells
 
 
-def _is_quoted(text: str, separator: str, path: Path) -> bool:
+def _is_quoted(text: str, separator: str, where: str) -> bool:
     """Whether quotes enclose fields. In TSV and MovieLens files they are often just part of a title."""
     if separator == "::" or '"' not in text:
         return False
-    rows = records(text, separator, strict=True)
+    rows: Any = records(text, separator, strict=True)
     try:
         collections.deque(rows, maxlen=0)
     except csv.Error as error:
         if separator in "\t|":
             return False
-        raise InputError(f"{path}, line {rows.line_num}: a quote is not closed properly ({error}).") from None  # type: ignore[attr-defined]
+        raise InputError(
+            f"{where}, line {rows.line_num}: a quote is not closed properly ({error})."
+        ) from None
     return True
 
 

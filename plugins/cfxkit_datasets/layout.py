@@ -89,7 +89,9 @@ def find_layout(text: str, schema: Schema, mapping: ColumnMap, separator: str | 
 def default_positions(layout: Layout, schema: Schema) -> ColumnMap:
     """For a file without a header, MovieLens's order of columns, if the file looks like one of those."""
     if "title" in schema.names:
-        return {"item": 0, "title": 1}
+        # MovieLens's third column is the genres where it uses `::`, and a date where it uses `|`.
+        genres = {"description": 2} if layout.separator == "::" and len(layout.header) == 3 else {}
+        return {"item": 0, "title": 1, **genres}
     rows = [row for row in layout.body if len(row) == len(layout.header)]
     width = max(at + 1 for row in rows for at, cell in enumerate(row) if cell) if rows else 0
     numbered = all(row[0].isdecimal() and row[1].isdecimal() for row in rows)

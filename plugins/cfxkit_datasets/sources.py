@@ -1,17 +1,17 @@
-"""The dataset components."""
+"""The `table` component."""
 
 import codecs
-import importlib.util
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 from attrs import field, frozen
 
-from cfxkit import DataSource, Frame, Log, option, suggest
-from cfxkit_datasets.columns import INTERACTIONS, ITEMS, ColumnMap, Schema
+from cfxkit import DataSource, Folder, Frame, Log, option, suggest
+from cfxkit_datasets.columns import INTERACTIONS, ITEMS, ColumnMap, NoTextError, Reading, Schema
+from cfxkit_datasets.folders import find_contents, items_beside
 
-_DESCRIPTIONS = "A file with an item and a description column, added after the items' own."
+DESCRIPTIONS_DOC = "A file with an item and a description column, added after the items' own."
 
 
 def _roles_of(schema: Schema) -> Any:
@@ -39,11 +39,13 @@ def _usable_separator(_: object, __: object, separator: str) -> None:
 
 @frozen(kw_only=True)
 class Table(DataSource):
-    """Delimited files (CSV, TSV, MovieLens `::`, RecBole atomic) or DataFrames."""
+    """Delimited text, JSON lines, Parquet, spreadsheets, MovieLens and RecBole folders, or DataFrames."""
 
-    interactions: Path | Frame = field(metadata={"doc": "The file with a row for each interaction."})
+    interactions: Path | Folder | Frame = field(
+        metadata={"doc": "A file with a row for each interaction, or a MovieLens or RecBole folder."}
+    )
     items: Path | Frame | None = option(None, "A file with titles and descriptions.")
-    descriptions: Path | Frame | None = option(None, _DESCRIPTIONS)
+    descriptions: Path | Frame | None = option(None, DESCRIPTIONS_DOC)
     columns: dict[str, str | int] = option(
         attrs.Factory(dict),
         "Names or positions of user, item, rating, timestamp and review.",
@@ -60,33 +62,50 @@ class Table(DataSource):
     )
     date_format: str | None = option(None, 'How dates are written, such as "%d/%m/%Y", if that is ambiguous.')
 
-    def read(self) -> Log:
-        from cfxkit_datasets.tables import read_interactions, read_items, with_descriptions
+    sheet: str | None = option(None, "The interactions' sheet, if a workbook has several that could be.")
+    validation: Path | Frame | None = option(
+        None, "Validation interactions, for a split that exists already."
+    )
+    test: Path | Frame | None = option(None, "Test interactions; `interactions` are then the training ones.")
 
-        interactions = read_interactions(
-            self.interactions, self.columns, self.separator, self.encoding, self.date_format
-        )
-        items = None if self.items is None else read_items(self.items, self.item_columns, self.encoding)
+    def __attrs_post_init__(self) -> None:
+        if (self.validation is not None or self.test is not None) and self.split == "temporal":
+            raise ValueError("split cannot be combined with validation or test files, which are the split.")
+
+    def usual_items(self) -> Path | None:
+        """The file that its publisher puts beside the interactions."""
+        is_file = isinstance(self.interactions, Path) and self.interactions.is_file()
+        return items_beside(cast(Path, self.interactions)) if is_file else None
+
+    def read(self) -> Log:
+        from cfxkit_datasets.tables import joined, read_interactions, read_items, with_descriptions
+
+        sources: dict[str, Any] = {"train": self.interactions}
+        listed = self.items
+        if isinstance(self.interactions, Path) and self.interactions.is_dir():
+            contents = find_contents(self.interactions)
+            sources, listed = (
+                {"train": contents.interactions, **contents.held_out},
+                contents.items if listed is None else listed,
+            )
+        sources |= {name: own for name in ("validation", "test") if (own := getattr(self, name)) is not None}
+        reading = Reading(self.columns, self.encoding, self.separator, self.sheet)
+        parts = {
+            name: read_interactions(source, reading, self.date_format) for name, source in sources.items()
+        }
+        interactions = joined(parts) if len(parts) > 1 else parts["train"].cells
+        try:
+            items = None if listed is None else read_items(listed, Reading(self.item_columns, self.encoding))
+        except NoTextError:
+            if self.items is not None:
+                raise
+            items = None  # a folder's item file may hold only features
         if self.descriptions is not None:
             items = with_descriptions(items, self.descriptions, interactions["item"], self.encoding)
-        return Log(interactions, items)
-
-
-@frozen(kw_only=True)
-class MovieLens100K(DataSource):
-    """MovieLens 100K with titles and genres, read from RecBole's installation."""
-
-    descriptions: Path | Frame | None = option(None, _DESCRIPTIONS)
-
-    def read(self) -> Log:
-        recbole = importlib.util.find_spec("recbole")  # found without the seconds that importing it takes
-        if recbole is None or recbole.origin is None:
-            raise ModuleNotFoundError("ml-100k comes with recbole, which is not installed")
-        folder = Path(recbole.origin).parent / "dataset_example" / "ml-100k"
-        files = Table(
-            interactions=folder / "ml-100k.inter",
-            items=folder / "ml-100k.item",
-            descriptions=self.descriptions,
-            item_columns={"description": "class"},
+        skipped = sum(part.skipped for part in parts.values())
+        return Log(
+            interactions,
+            items,
+            parts["train"].columns,
+            {"skipped as empty, comments or repeated headers": skipped},
         )
-        return files.read()

@@ -3,12 +3,12 @@
 from cfxkit import Components, hookimpl
 from cfxkit_popularity.baselines import RandomFilter, RandomSet, Smallest, TopPopular
 from cfxkit_popularity.cohorts import Blockbuster, Niche
-from cfxkit_popularity.metrics import Epd, Pds, Pjs
+from cfxkit_popularity.metrics import Epd, Gini, LongTail, Pds, Pjs
 
 
 @hookimpl
 def cfxkit_bias_metrics() -> Components:
-    return {"pds": Pds, "epd": Epd, "pjs": Pjs}
+    return {"pds": Pds, "epd": Epd, "pjs": Pjs, "gini": Gini, "long-tail": LongTail}
 
 
 @hookimpl

@@ -5,10 +5,17 @@ from typing import ClassVar
 import numpy as np
 from attrs import frozen
 
-from cfxkit import Context, Indices
+from cfxkit import Context, Dataset, Floats, Indices
 
 _ONE_IN = 5
 """Popular items are the top fifth, and each cohort is a fifth of the users."""
+
+
+def popular_items(data: Dataset) -> Floats:
+    """By item, 1 or 0."""
+    popular = np.zeros(data.n_items)
+    popular[np.argsort(-data.item_counts, kind="stable")[: max(1, data.n_items // _ONE_IN)]] = 1
+    return popular
 
 
 @frozen
@@ -19,10 +26,8 @@ class Niche:
 
     def members(self, context: Context) -> Indices:
         data = context.data
-        popular = np.zeros(data.n_items)
-        popular[np.argsort(-data.item_counts, kind="stable")[: max(1, data.n_items // _ONE_IN)]] = 1
         # Short histories often tie at a share of 0 or 1, and mean popularity then says who is more extreme.
-        ranked = np.lexsort((data.history_popularity, data.train.mean(popular)))
+        ranked = np.lexsort((data.history_popularity, data.train.mean(popular_items(data))))
         return ranked[:: self.direction][: max(1, data.n_users // _ONE_IN)]
 
 

@@ -1,11 +1,13 @@
 """How far the popularity of explanations lies from that of the histories they come from."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from attrs import frozen, validators
 
 from cfxkit import Context, Floats, Indices, Outcome, option
+from cfxkit_popularity.cohorts import popular_items
 
 _EPSILON = 1e-10
 
@@ -76,6 +78,31 @@ class Pjs(_Histograms):
         nats = (rel_entr(histories, middle) + rel_entr(sets, middle)).sum(-1) / 2
         distance: Floats = np.sqrt(nats.clip(0) / np.log(2))
         return distance
+
+
+@frozen
+class Gini:
+    """The Gini coefficient of how often each of the catalogue's items is in a set."""
+
+    def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Any:
+        from scipy import sparse
+
+        items, owners = _removed(outcomes)
+        return sparse.csr_array((np.ones(len(items)), (owners, items)), (len(outcomes), context.data.n_items))
+
+    def summarise(self, means: Floats) -> Floats:
+        count = means.shape[-1]
+        gini: Floats = np.sort(means) @ (2 * np.arange(count) - count + 1) / (count * means.sum(-1))
+        return gini
+
+
+@frozen
+class LongTail:
+    """The share of a set's items that are not among the popular fifth."""
+
+    def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Floats:
+        items, owners = _removed(outcomes)
+        return np.bincount(owners, 1 - popular_items(context.data)[items]) / np.bincount(owners)
 
 
 def _removed(outcomes: Sequence[Outcome]) -> tuple[Indices, Indices]:

@@ -1,11 +1,22 @@
 """Everything that touches RecBole, with each workaround and its reason."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import importlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from unittest import mock
 
+import numpy as np
 import torch
+from scipy import sparse
+from torch import Tensor
+
+from cfxkit import Histories, Indices
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def build_neumf(
@@ -15,9 +26,7 @@ def build_neumf(
     # The model's own module, because `recbole.quick_start` imports a ray that fails on NumPy 2.
     from recbole.model.general_recommender.neumf import NeuMF
 
-    # RecBole's Config needs NumPy 1, reads sys.argv and calls eval on values. The model only indexes it.
-    config: dict[str, Any] = defaultdict(
-        lambda: None,
+    config = _Settings(
         USER_ID_FIELD="user",
         ITEM_ID_FIELD="item",
         LABEL_FIELD="label",
@@ -31,8 +40,102 @@ def build_neumf(
     )
     # RecBole's Dataset silently corrupts its padding under pandas 3. The model asks it only for sizes.
     dataset = SimpleNamespace(num={"user": n_users + 1, "item": n_items + 1}.get)
-    # RecBole draws the first weights from torch's global generator, which belongs to the user's program.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         module: torch.nn.Module = NeuMF(config, dataset)
     return module
+
+
+class _Settings(dict[str, Any]):
+    """Stands in for RecBole's Config, which needs NumPy 1, reads sys.argv and calls eval on values."""
+
+    device = "cpu"
+
+    def __missing__(self, key: str) -> None:
+        return None
+
+
+class _Interactions:
+    """Stands in for RecBole's Dataset in a model's constructor. Row and column 0 are padding."""
+
+    def __init__(self, settings: Mapping[str, Any], train: Histories, n_items: int, order: Indices) -> None:
+        self.user_num, self.item_num, self._train, self._order = train.n_users + 1, n_items + 1, train, order
+        self.num = {settings["USER_ID_FIELD"]: self.user_num, settings["ITEM_ID_FIELD"]: self.item_num}.get
+        self.field2seqlen = {"item_id_list": settings["MAX_ITEM_LIST_LENGTH"]}
+
+    def inter_matrix(self, form: str = "coo") -> Any:
+        entries = np.ones(len(self._train.items), np.float32), (self._train.users + 1, self._train.items + 1)
+        return getattr(sparse.coo_matrix(entries, (self.user_num, self.item_num)), f"to{form}")()
+
+    def history_item_matrix(self, max_history_len: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """The random part of each history that RecBole takes, given the same seed and order of rows.
+
+        Autoencoders ask for all of it, padded to the longest. They get nothing, and are fed batch by batch.
+        """
+        train, width = self._train, min(max_history_len or 0, int(self._train.lengths.max()))
+        rows = np.argsort(self._order, kind="stable")[torch.randperm(len(self._order)).numpy()]
+        shuffled = Histories.group(
+            train.users[rows], train.items[rows] + 1, train.ratings[rows], train.n_users
+        )
+        places = np.arange(len(rows)) - train.offsets[train.users]
+        items = np.zeros((self.user_num, width), np.int64)
+        items[train.users[places < width] + 1, places[places < width]] = shuffled.items[places < width]
+        table = torch.from_numpy(items)
+        return table, (table > 0).float(), (table > 0).sum(1)
+
+
+def build_model(
+    settings: Mapping[str, Any], sequential: bool, train: Histories, n_items: int, order: Indices
+) -> Any:
+    """An untrained module in evaluation mode. `order` places each row of `train` in RecBole's table."""
+    name = settings["model"]
+    kind = "sequential" if sequential else "general"
+    cls = getattr(importlib.import_module(f"recbole.model.{kind}_recommender.{name.lower()}"), name)
+    # NeuMF would load further files with `torch.load`.
+    config = _Settings(settings, device="cpu", use_pretrain=False)
+    with (
+        seeded(settings["seed"]),
+        # Graph models fill a matrix through a method that SciPy no longer has.
+        mock.patch.object(
+            sparse.dok_matrix, "_update", lambda matrix, new: matrix._dict.update(new), create=True
+        ),
+        warnings.catch_warnings(action="ignore"),  # they build sparse tensors in deprecated ways
+    ):
+        return cls(config, _Interactions(settings, train, n_items, order)).eval()
+
+
+def filter_and_split(
+    settings: Mapping[str, Any], tables: Mapping[str, "pd.DataFrame"]
+) -> tuple[Any, list[Any]]:
+    """RecBole's own filtering, numbering and split of the `inter` table, given any `item` table.
+
+    Gives its dataset, and each split's values of the column `row`. All columns are numbers, and the IDs
+    have no gaps, because under pandas 3 RecBole fails to fill those.
+    """
+    from recbole.data.dataset.dataset import Dataset
+    from recbole.utils import FeatureSource, FeatureType
+
+    class InMemory(Dataset):  # type: ignore[misc]
+        def _load_data(self, *_: Any) -> None:
+            self.inter_feat, self.item_feat, self.user_feat = tables["inter"], tables.get("item"), None
+            for field in self.inter_feat:
+                is_id = field in (self.uid_field, self.iid_field, "row")
+                self.field2type[field] = FeatureType.TOKEN if is_id else FeatureType.FLOAT
+                self.field2source[field], self.field2seqlen[field] = FeatureSource.INTERACTION, 1
+            self.field2source[self.iid_field] = (
+                FeatureSource.ITEM_ID if "item" in tables else FeatureSource.INTERACTION
+            )
+
+        def _fill_nan(self) -> None:
+            """There are none."""
+
+    with seeded(settings["seed"]), warnings.catch_warnings(action="ignore"):
+        dataset = InMemory(_Settings(settings, numerical_features=[]))
+        return dataset, [part.inter_feat["row"].numpy() for part in dataset.build()]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """RecBole draws from torch's global generator, which belongs to the user's program."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

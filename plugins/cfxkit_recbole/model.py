@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from attrs import frozen
 
-from cfxkit import Advance, Dataset, Retraining
+from cfxkit import MODEL_FILE, Advance, Dataset, Retraining
 from cfxkit.embedding import EmbeddingModel, spread
 from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.network import Network
 from cfxkit_recbole.neumf import NeuMF
 from cfxkit_recbole.storage import read_state, write_state
 
-FILE_NAME = "model.safetensors"
 # A stack should be wide enough to share the overhead of a step, and narrow enough for the processor's cache.
 _ROWS_PER_STEP = 32768
 _COPIES_PER_STACK = (4, 16)
@@ -57,7 +56,7 @@ class NeuMFModel(EmbeddingModel):
 
     def save(self, folder: Path) -> None:
         state = {name: tensor.numpy() for name, tensor in self.network.to_state().items()}
-        write_state(folder / FILE_NAME, state, self.options, self.data)
+        write_state(folder / MODEL_FILE, state, self.options, self.data)
 
 
 def _stacks(plans: Sequence[Retraining], batch_size: int) -> list[list[int]]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Capability, Context, Costs, Dataset, InputError, option
+from cfxkit import MODEL_FILE, Capability, Context, Costs, Dataset, InputError, option
 
 if TYPE_CHECKING:
     from cfxkit_recbole.model import NeuMFModel
@@ -111,6 +111,6 @@ class NeuMF:
         return NeuMFModel.of(fit_network(self, context), self, context.data)
 
     def load(self, folder: Path, data: Dataset) -> "NeuMFModel":
-        from cfxkit_recbole.model import FILE_NAME, NeuMFModel
+        from cfxkit_recbole.model import NeuMFModel
 
-        return NeuMFModel.read(folder / FILE_NAME, self, data)
+        return NeuMFModel.read(folder / MODEL_FILE, self, data)

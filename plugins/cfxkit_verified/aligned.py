@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Candidate, Capability, Context, Dataset, Proposal, Query, option
+from cfxkit import Candidate, Capability, Context, Dataset, Floats, Proposal, Query, option
+from cfxkit_verified.exact_alignment import align
 from cfxkit_verified.experiments import RETRAININGS_PER_STEP, Experiments
 from cfxkit_verified.forecast import Forecast
 from cfxkit_verified.swapping import Fit
@@ -24,7 +25,7 @@ class Aligned:
         2, "Search steps of 16 shared retrainings each.", validators.ge(1), validators.le(100)
     )
 
-    needs: ClassVar[frozenset[Capability]] = frozenset({"refit", "retrain"})
+    needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"})
     whole_run: ClassVar[bool] = True
     depth: ClassVar[int] = 5
 
@@ -35,6 +36,11 @@ class Aligned:
     def select(
         self, queries: Sequence[Query], proposals: Sequence[Proposal], context: Context
     ) -> list[Candidate | None]:
+        if context.has("what-if"):
+            return [
+                align(context.probe(query), proposal, _offsets(query, context.data), self.slack)
+                for query, proposal in zip(queries, proposals, strict=True)
+            ]
         price = self.weight / _taste_variance(context.data)
         searches = [
             _Search(query, proposal, self.slack, price, context.data)
@@ -73,8 +79,7 @@ class _Search:
             removed = tuple(np.flatnonzero(np.isin(query.history, candidate.removed)).tolist())
             self.starts.append((removed, self.forecast.items.tolist().index(item)))
             self.forecast.adopt(candidate, *self.starts[-1])
-        offsets = data.popularity[query.history] - data.history_popularity[query.user]
-        self._fit = Fit(self.forecast, offsets, price)
+        self._fit = Fit(self.forecast, _offsets(query, data), price)
         self._fallback = next((c for c, _ in claims if c.holds and c.evidence == "retrained"), None)
 
     def next_set(self) -> tuple[int, ...]:
@@ -94,6 +99,11 @@ class _Search:
             if forecast.holds(test)[rival]
         ]
         return forecast.candidate(*max(held, key=lambda found: found[0])[1:]) if held else self._fallback
+
+
+def _offsets(query: Query, data: Dataset) -> Floats:
+    offsets: Floats = data.popularity[query.history] - data.history_popularity[query.user]
+    return offsets
 
 
 def _taste_variance(data: Dataset) -> float:

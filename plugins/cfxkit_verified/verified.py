@@ -7,19 +7,23 @@ import attrs
 from attrs import frozen, validators
 
 from cfxkit import Capability, Context, Dataset, InputError, Proposal, Query, option, suggest
+from cfxkit_verified.exact import ExactSearch
 from cfxkit_verified.experiments import RETRAININGS_PER_STEP, Experiments
 from cfxkit_verified.forecast import Forecast
 from cfxkit_verified.planning import Planner
 
 _RIVALS_REFITTED = 2
+_MOST_RETRAINED_ITEMS = 20
 
 
 @frozen
 class Verified:
-    """Searches for a small set that really changes the recommendation, testing by refit and retraining."""
+    """Searches for a small set that really changes the recommendation, testing each one that it tries."""
 
     k: int = option(20, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
-    max_size: int = option(20, "The most items in a set.", validators.ge(1))
+    max_size: int | None = option(
+        None, "The most items in a set. Default: 20, or any on what-if models.", validators.ge(1)
+    )
     item_cost: float = option(
         0.015,
         "An item must add this much to the chance that a set holds.",
@@ -35,7 +39,7 @@ class Verified:
     protected: list[str] = option(attrs.Factory(list), "IDs of items that are never removed.")
     replacement: str | None = option(None, "The ID of the item that should overtake the recommendation.")
 
-    needs: ClassVar[frozenset[Capability]] = frozenset({"refit", "retrain"})
+    needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"}, {"refit"})
     whole_run: ClassVar[bool] = True
 
     @property
@@ -47,7 +51,7 @@ class Verified:
         return self.budget * RETRAININGS_PER_STEP
 
     def validate(self, data: Dataset) -> None:
-        known = set(data.item_ids)
+        known = data.item_index
         for name in [*self.protected, self.replacement]:
             if name is not None and name not in known:
                 raise InputError(
@@ -55,16 +59,29 @@ class Verified:
                 )
 
     def generate(self, queries: Sequence[Query], context: Context) -> list[Proposal]:
-        index = {name: item for item, name in enumerate(context.data.item_ids)}
+        index = context.data.item_index
         protected = [index[name] for name in self.protected]
         wanted = None if self.replacement is None else index[self.replacement]
-        forecasts = [forecast for query in queries if (forecast := _start(query, protected, wanted))]
-        proposals = {}
-        if forecasts:
-            planner = Planner(self.max_size, self.item_cost, only_rival=None if wanted is None else 1)
-            self._search(Experiments(forecasts, context), planner)
-            proposals = {forecast.query.user: self._conclude(forecast, planner) for forecast in forecasts}
+        narrowed = [own for query in queries if _has_a_chance(own := query.protecting(protected), wanted)]
+        if context.has("what-if"):
+            searches = (
+                ExactSearch(context.probe(own), self.max_size or len(own.history), wanted) for own in narrowed
+            )
+            proposals = {search.probe.query.user: search.run() for search in searches}
+        else:
+            options = self if context.has("retrain") else attrs.evolve(self, budget=0)
+            proposals = options._by_experiments(narrowed, wanted, context) if narrowed else {}
         return [proposals.get(query.user, Proposal()) for query in queries]
+
+    def _by_experiments(
+        self, queries: list[Query], wanted: int | None, context: Context
+    ) -> dict[int, Proposal]:
+        forecasts = [Forecast.begin(query, [] if wanted is None else [wanted]) for query in queries]
+        planner = Planner(
+            self.max_size or _MOST_RETRAINED_ITEMS, self.item_cost, None if wanted is None else 1
+        )
+        self._search(Experiments(forecasts, context), planner)
+        return {forecast.query.user: self._conclude(forecast, planner) for forecast in forecasts}
 
     def _search(self, experiments: Experiments, planner: Planner) -> None:
         """Each plan builds on all tests so far: a set that fell short grows, and one with room shrinks."""
@@ -87,9 +104,10 @@ class Verified:
         return Proposal(alternatives, protected=tuple(query.history[~query.removable].tolist()))
 
 
-def _start(query: Query, protected: list[int], wanted: int | None) -> Forecast | None:
-    """None where there is no rival, or nothing to remove."""
-    query = query.protecting(protected)
-    if len(query.ranking) < 2 or not query.removable.any() or wanted in (query.recommended, *query.history):
-        return None
-    return Forecast.begin(query, [] if wanted is None else [wanted])
+def _has_a_chance(query: Query, wanted: int | None) -> bool:
+    """Whether there is a rival, and something to remove."""
+    return (
+        len(query.ranking) > 1
+        and bool(query.removable.any())
+        and (wanted is None or wanted not in (query.recommended, *query.history))
+    )

@@ -1,0 +1,84 @@
+"""A first pipeline for a user's own file."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from cfxkit.config.validation import Reader
+from cfxkit.data.prepare import prepare_log
+from cfxkit.errors import InputError
+from cfxkit.registry import Registry
+
+# EASE is the more accurate, but its training grows with the cube of the catalogue.
+_MOST_ITEMS_FOR_EASE = 12_000
+_REST = """
+[recommender]
+use = "{recommender}"
+
+# The smallest sets that really change each user's first recommendation.
+[methods.verified]
+generator = "verified"
+
+# The same, with items whose popularity matches the user's taste.
+[methods.aligned]
+generator = "verified"
+selector = "aligned"
+"""
+
+
+@frozen
+class Starter:
+    path: Path
+    columns: Mapping[str, str | int]
+    items: Path | None
+    sizes: Mapping[str, int]
+    dropped: Mapping[str, int]
+    recommender: str
+
+
+def write_starter(
+    interactions: Path, items: Path | None, columns: Mapping[str, str | int], out: Path
+) -> Starter:
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists, and was left as it is. Choose another file with --out.")
+    reader = Reader(Registry(), Path().resolve())
+    table = {"use": "table", "interactions": interactions, "columns": dict(columns)}
+    source = reader.component("dataset", table | ({"items": items} if items else {}), "data")
+    reader.problems.raise_any(str(interactions))
+    try:
+        log = source.instance.read()
+    except InputError as error:
+        cause, asks, _ = str(error).partition(" Set data.columns")
+        flags = "Name them with --user and --item, by name or by position from 0."
+        chosen = cause.replace(
+            "Choose one in data.columns.", "Choose one with --user, --item, --rating or --timestamp."
+        )
+        raise InputError(f"{cause} {flags}" if asks else chosen) from None
+    data = prepare_log(log, source.instance)
+    items = items or source.instance.usual_items()
+    recommender = "ease" if data.n_items <= _MOST_ITEMS_FOR_EASE else "itemknn"
+    files = {"interactions": interactions} | ({"items": items} if items else {})
+    lines = ["seed = 0", "", "[data]", *(f"{key} = {_toml(_from(out, path))}" for key, path in files.items())]
+    lines.append(
+        f"columns = {{ {', '.join(f'{role} = {_toml(name)}' for role, name in log.columns.items())} }}"
+    )
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write("\n".join(lines) + "\n" + _REST.format(recommender=recommender))
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    return Starter(out, log.columns, items, data.sizes(), data.dropped, recommender)
+
+
+def _from(pipeline: Path, path: Path) -> str:
+    """Relative where the file lies under the pipeline's folder, so that the two can move together."""
+    path, folder = path.expanduser().absolute(), pipeline.absolute().parent
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,128 @@
+"""Models that read the history, and so can score any edit of it exactly."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import numpy as np
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices, Mask, spans
+from cfxkit.data.dataset import Dataset
+from cfxkit.data.packing import pack, unpack
+from cfxkit.protocols import WhatIf
+from cfxkit.ranking import SCORES_AT_ONCE
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MODEL_FILE = "model.safetensors"
+
+
+@frozen(eq=False, slots=False)
+class HistoryModel(ABC):
+    """A base for `Model`s that offers `what-if` and `influence`."""
+
+    data: Dataset
+
+    @abstractmethod
+    def score_histories(self, histories: Sequence[Indices]) -> Floats:
+        """[histories, all items]. Each is oldest first, and may be empty."""
+
+    def score(self, users: Indices) -> Floats:
+        return self.score_histories([self.data.train.of(user) for user in users])
+
+    def what_if(self, history: Indices, kept: Mask) -> Floats:
+        return self.score_histories([history[own] for own in kept])
+
+    def slopes(self, history: Indices, items: Indices) -> Floats:
+        """[items, history]: score now minus score without each one. A subclass may estimate it faster."""
+        return leave_one_out(self, history, items, self.data.n_items)
+
+    def influence(self, users: Indices, items: Indices) -> list[Floats]:
+        return [self.slopes(self.data.train.of(user), own) for user, own in zip(users, items, strict=True)]
+
+
+def leave_one_out(model: WhatIf, history: Indices, items: Indices, n_items: int) -> Floats:
+    """[items, history]: score now minus score without each one."""
+    places = np.arange(-1, len(history))
+    parts = spans(len(places), SCORES_AT_ONCE // max(n_items, len(history)))
+    scores = np.vstack([model.what_if(history, places[span, None] != places[1:])[:, items] for span in parts])
+    differences: Floats = (scores[:1] - scores[1:]).T
+    return differences
+
+
+@frozen(eq=False, slots=False)
+class LinearModel(HistoryModel):
+    """An item's score is the sum of its weights from the items of the history. It offers `gradient` too."""
+
+    weights: Any
+    """[from, to] in float32: an array, or a SciPy CSR array."""
+    linear: ClassVar[bool] = True
+
+    def score_histories(self, histories: Sequence[Indices]) -> Floats:
+        from scipy import sparse
+
+        items, offsets = np.concatenate(histories), np.cumsum([0, *map(len, histories)])
+        shape = (len(histories), self.data.n_items)
+        return _dense(
+            sparse.csr_array((np.ones(len(items), np.float32), items, offsets), shape) @ self.weights
+        )
+
+    def what_if(self, history: Indices, kept: Mask) -> Floats:
+        always = kept.all(0)
+        varying = kept.any(0) & ~always
+        scores = _dense(kept[:, varying].astype(np.float32) @ self.weights[history[varying]])
+        scores += self.score_histories([history[always]])
+        return scores
+
+    def slopes(self, history: Indices, items: Indices) -> Floats:
+        if isinstance(self.weights, np.ndarray):
+            return cast(Floats, self.weights[history[:, None], items].T)
+        return _dense(self.weights[history][:, items]).T
+
+    def soft_scores(self, shares: "Tensor") -> "Tensor":
+        import torch
+
+        if isinstance(self.weights, np.ndarray):
+            return shares @ torch.from_numpy(self.weights)
+        entries = self.weights.T.tocoo()
+        transposed = torch.sparse_coo_tensor(
+            torch.from_numpy(np.stack(entries.coords)), entries.data, entries.shape, check_invariants=False
+        )
+        return (transposed @ shares.T).T
+
+    def save(self, folder: Path) -> None:
+        parts = ("data", "indices", "indptr")
+        dense = isinstance(self.weights, np.ndarray)
+        arrays = {"weights": self.weights} if dense else {name: getattr(self.weights, name) for name in parts}
+        (folder / MODEL_FILE).write_bytes(pack(arrays))
+
+    @staticmethod
+    def read_weights(folder: Path, data: Dataset) -> Any:
+        from scipy import sparse
+
+        arrays = unpack(folder / MODEL_FILE)
+        if "weights" in arrays:
+            return arrays["weights"]
+        weights = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (data.n_items,) * 2)
+        weights.check_format()
+        return weights
+
+
+@frozen(eq=False)
+class Edited:
+    """A what-if model's scores of `data`'s histories, less some items of some users."""
+
+    model: WhatIf
+    data: Dataset
+    removed: Mapping[int, Sequence[int]]
+
+    def score(self, users: Indices) -> Floats:
+        histories = [(self.data.train.of(user), self.removed.get(user, ())) for user in users.tolist()]
+        return np.vstack([self.model.what_if(own, ~np.isin(own, gone)[None]) for own, gone in histories])
+
+
+def _dense(matrix: Any) -> Floats:
+    return cast(Floats, matrix if isinstance(matrix, np.ndarray) else matrix.toarray())

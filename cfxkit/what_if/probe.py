@@ -1,0 +1,89 @@
+"""Exact experiments on one user's history. L is its length, and n a number of edits."""
+
+import numpy as np
+from attrs import frozen
+
+from cfxkit.arrays import Floats, Indices, Mask, spans
+from cfxkit.errors import ComponentError
+from cfxkit.protocols import WhatIf
+from cfxkit.ranking import SCORES_AT_ONCE
+from cfxkit.records import Candidate, Query
+from cfxkit.what_if.models import leave_one_out
+
+# Two scores this close, relative to their size, are a tie that rounding could break either way.
+_TIE = 2e-6
+
+
+@frozen(eq=False)
+class Flips:
+    margins: Floats
+    """[n] by how much the rival beats the recommendation; above 0 only where it clearly does."""
+    rivals: Indices
+    """[n] the best unseen item besides the recommendation."""
+
+
+@frozen(eq=False)
+class Probe:
+    query: Query
+    _model: WhatIf
+    _n_items: int
+
+    @property
+    def linear(self) -> bool:
+        """Whether `slopes` add up exactly."""
+        return bool(getattr(self._model, "linear", False))
+
+    def scores(self, kept: Mask) -> Floats:
+        """[n, all items] with only the items marked in `kept` [n, L]. The whole history counts as seen."""
+        scores = np.array(self._model.what_if(self.query.history, kept))
+        if scores.shape != (len(kept), self._n_items) or np.isnan(scores.max()):
+            raise ComponentError("The recommender must give every history a number for every item.")
+        scores[:, self.query.history] = scores[:, self.query.above] = -np.inf
+        return scores
+
+    def own_scores(self, kept: Mask) -> Floats:
+        """[n] the recommendation's."""
+        parts = spans(len(kept), SCORES_AT_ONCE // self._n_items)
+        return np.concatenate([self.scores(kept[span])[:, self.query.recommended] for span in parts]).astype(
+            float
+        )
+
+    def flips(self, kept: Mask, wanted: int | None = None) -> Flips:
+        """`wanted` is an item that must do the overtaking, whether or not it comes first."""
+        margins, rivals = np.empty(len(kept)), np.empty(len(kept), np.int64)
+        for span in spans(len(kept), SCORES_AT_ONCE // self._n_items):
+            scores = self.scores(kept[span])
+            own = scores[:, self.query.recommended].astype(float)
+            scores[:, self.query.recommended] = -np.inf
+            rivals[span] = scores.argmax(1)
+            best = scores[np.arange(len(own)), rivals[span] if wanted is None else wanted]
+            margins[span] = best - own - _TIE * np.maximum(np.abs(own), abs(self.query.scores[0]))
+        return Flips(margins, rivals)
+
+    def slopes(self, items: Indices, kept: Mask | None = None) -> Floats:
+        """[items, L]: score minus score without each item, perhaps estimated, with only `kept` [L] left."""
+        kept = np.ones(len(self.query.history), bool) if kept is None else kept
+        slopes, left = np.zeros((len(items), len(kept))), self.query.history[kept]
+        shortcut = getattr(self._model, "slopes", None)
+        slopes[:, kept] = shortcut(left, items) if shortcut else self.leave_one_out(items, left)
+        return slopes
+
+    def leave_one_out(self, items: Indices, history: Indices | None = None) -> Floats:
+        """As `slopes`, but always by scoring each edit."""
+        return leave_one_out(
+            self._model, self.query.history if history is None else history, items, self._n_items
+        )
+
+    def without_prefixes(self, order: Indices, sizes: Indices) -> Mask:
+        """[sizes, L]: what is kept once that many of the positions in `order` are removed."""
+        places = np.full(len(self.query.history), len(self.query.history))
+        places[order] = np.arange(len(order))
+        return places >= sizes[:, None]
+
+    def candidate(self, kept: Mask, first: int, wanted: int | None = None) -> Candidate:
+        """For an edit [L] that flips, and after which `first` is the best item."""
+        replacement = int(first if wanted is None else wanted)
+        comes_first = replacement == first and not len(self.query.above)
+        return Candidate(
+            tuple(self.query.history[~kept].tolist()), replacement, "exact", True, bool(comes_first)
+        )
