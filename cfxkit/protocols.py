@@ -38,7 +38,7 @@ class Model(Scores, Protocol):
 
 
 class WhatIf(Protocol):
-    """It may add `slopes(history, items)`, the influence in any history, and `linear` if they add up."""
+    """It may add `slopes(history, items)`: as `influence`, but for any one history."""
 
     def what_if(self, history: Indices, kept: Mask) -> Floats:
         """[n, all items] exact scores for each of the edits in `kept` [n, history]."""

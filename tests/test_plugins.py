@@ -78,7 +78,9 @@ def test_a_recommender_a_generator_and_a_metric_from_outside(pipeline):
 
 def test_a_missing_capability_is_refused_naming_what_would_fit(pipeline):
     pipeline["recommender"] = "pop"
-    with pytest.raises(cfxkit.InputError, match=r"needs influence.*that do: neumf.*fit 'pop': top-popular"):
+    with pytest.raises(
+        cfxkit.InputError, match=r"needs influence.*that do: als.*neumf.*fit 'pop': top-popular"
+    ):
         cfxkit.check(pipeline, plugins=[plugin(recommenders={"pop": ByPopularity})])
 
 

@@ -29,7 +29,7 @@ def test_the_folder_follows_the_contract(pipeline):
     assert len(rows) == 120
     assert (
         " ".join(sorted(rows[0]))
-        == "cohort evidence filtered holds method recommended removed replacement status text user"
+        == "cited cohort evidence filtered filters holds method recommended removed replacement status text user"
     )
     metrics = json.loads(Path("out/metrics.json").read_text(), parse_constant=pytest.fail)
     assert all(set(row) == {"method", "cohort", "metric", "value", "low", "high", "n"} for row in metrics)

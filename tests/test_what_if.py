@@ -85,11 +85,14 @@ def test_what_if_and_soft_scores_agree_with_scoring(world):
         )
 
 
-def test_an_autoencoder_s_slopes_on_a_long_history_are_near_leave_one_out():
+def test_an_autoencoder_s_slopes_are_leave_one_out_or_on_a_long_history_near_it(monkeypatch):
     model = fitted(RECOMMENDERS["vae"], DATA)[0]
     history, items = np.arange(5, 45), np.arange(5)
-    exact = cfxkit.HistoryModel.slopes(model, history, items)
-    assert np.corrcoef(model.slopes(history, items).ravel(), exact.ravel())[0, 1] > 0.9
+    scores = model.score_histories([history, *(np.delete(history, at) for at in range(40))])[:, items]
+    exact = (scores[:1] - scores[1:]).T
+    np.testing.assert_allclose(model.slopes(history, items), exact, atol=1e-5)
+    monkeypatch.setattr("cfxkit_recbole.zoo.adapters._SHORTEST_DIFFERENTIATED", 9)
+    assert 0.9 < np.corrcoef(model.slopes(history, items).ravel(), exact.ravel())[0, 1] < 0.99999
 
 
 def test_verified_flips_the_real_model_with_no_item_to_spare(world):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from attrs import frozen
@@ -59,7 +59,6 @@ class LinearModel(HistoryModel):
 
     weights: Any
     """[from, to] in float32: an array, or a SciPy CSR array."""
-    linear: ClassVar[bool] = True
 
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
         from scipy import sparse

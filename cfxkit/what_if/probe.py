@@ -28,11 +28,6 @@ class Probe:
     _model: WhatIf
     _n_items: int
 
-    @property
-    def linear(self) -> bool:
-        """Whether `slopes` add up exactly."""
-        return bool(getattr(self._model, "linear", False))
-
     def scores(self, kept: Mask) -> Floats:
         """[n, all items] with only the items marked in `kept` [n, L]. The whole history counts as seen."""
         scores = np.array(self._model.what_if(self.query.history, kept))

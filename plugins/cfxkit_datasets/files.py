@@ -93,7 +93,7 @@ def _sheet_as_text(path: Path, schema: Schema, reading: Reading) -> str:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             if reading.sheet and reading.sheet not in book.sheet_names:
                 raise InputError(
                     f"{path} has no sheet {reading.sheet!r}. {suggest(reading.sheet, book.sheet_names)}"

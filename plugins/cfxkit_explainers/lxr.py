@@ -14,10 +14,10 @@ class Lxr(ImportanceExplainer):
 
     hidden: int = option(256, "The network's width.", validators.ge(1), validators.le(4096))
     steps: int = option(300, "Batches of 64 users.", validators.ge(1))
-    learning_rate: float = option(0.02, "Adam's step size.", validators.gt(0))
+    learning_rate: float = option(0.004, "Adam's step size.", validators.gt(0))
     positive_weight: float = option(1, "For the marked part keeping the item's score.", validators.ge(0))
     negative_weight: float = option(1, "For the rest losing it.", validators.ge(0))
-    sparsity: float = option(8, "The price of marking the whole history.", validators.ge(0))
+    sparsity: float = option(4, "The price of marking the whole history.", validators.ge(0))
 
     needs: ClassVar[frozenset[Capability]] = frozenset({"what-if", "gradient"})
     whole_run: ClassVar[bool] = True

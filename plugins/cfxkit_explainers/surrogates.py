@@ -38,7 +38,7 @@ class LimeRs(_Sampled):
 
 @frozen(kw_only=True, slots=False)
 class Shap(_Sampled):
-    """Kernel SHAP against the empty history. Exact where `samples` covers every subset."""
+    """Kernel SHAP against the empty history. It takes two more samples for each item, or all subsets."""
 
     @per_user
     def importance(self, query: Query, context: Context) -> Floats:
@@ -51,7 +51,9 @@ class Shap(_Sampled):
         else:
             sizes = np.arange(1, length)
             chances = 1 / (sizes * (length - sizes))
-            half = _subsets(rng.choice(sizes, self.samples // 2, p=chances / chances.sum()), length, rng)
+            half = _subsets(
+                rng.choice(sizes, self.samples // 2 + length, p=chances / chances.sum()), length, rng
+            )
             kept, weights = np.vstack([half, ~half]), np.ones(2 * len(half))
         ends = np.array([[False], [True]]).repeat(length, 1)
         scores = context.probe(query).own_scores(np.vstack([ends, kept]))

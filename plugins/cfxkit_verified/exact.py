@@ -40,13 +40,8 @@ class ExactSearch:
             importance=tuple(slopes[0].tolist()), protected=tuple(query.history[~query.removable].tolist())
         )
         while plans := self._plans(slopes[0] - slopes[1:], scores[0] - scores[1:], kept):
-            # A linear model's plan is known to work, so the test for spare items can double as its own.
-            best = (
-                self._after(plans[0], [plans[0].size], kept)[0]
-                if self.probe.linear
-                else self._smallest_flip(plans, kept)
-            )
-            if best is not None and (pruned := self._pruned(best)):
+            expected = self._after(plans[0], [plans[0].size], kept)[0]
+            if pruned := self._pruned(expected) or self._second_try(plans, kept):
                 candidate = self.probe.candidate(*pruned, self.wanted)
                 fits = len(candidate.removed) <= self.max_size
                 return attrs.evolve(found, candidates=(candidate,) if fits else (), exhausted=not fits)
@@ -75,20 +70,20 @@ class ExactSearch:
         ranked = np.lexsort((-margins, np.where(margins > 0, sizes, len(kept) + 1), helpful == 0))
         return [
             _Plan(np.argsort(-gains[rival], kind="stable")[: helpful[rival]], int(sizes[rival]))
-            for rival in ranked[: 1 if self.probe.linear else _PLANS_TRIED]
+            for rival in ranked[:_PLANS_TRIED]
             if helpful[rival]
         ]
 
     def _after(self, plan: _Plan, sizes: ArrayLike, kept: Mask) -> Mask:
         return kept & self.probe.without_prefixes(plan.order, np.asarray(sizes))
 
-    def _smallest_flip(self, plans: list[_Plan], kept: Mask) -> Mask | None:
-        """Slopes are estimates here, so each plan is tried at sizes around the expected one."""
+    def _second_try(self, plans: list[_Plan], kept: Mask) -> tuple[Mask, int] | None:
+        """Slopes may be estimates, so each plan is tried at sizes around the expected one."""
         sizes = [np.unique((_AROUND * (plan.size + 0.5)).round().clip(1, len(plan.order))) for plan in plans]
         edits = np.vstack([self._after(plan, own, kept) for plan, own in zip(plans, sizes, strict=True)])
         margins = self.probe.flips(edits, self.wanted).margins
         best = np.lexsort((-margins, -edits.sum(1), margins <= 0))[0]
-        return edits[best] if margins[best] > 0 else None
+        return self._pruned(edits[best]) if margins[best] > 0 else None
 
     def _pruned(self, kept: Mask) -> tuple[Mask, int] | None:
         """Puts items back until none is to spare. Gives the edit and its best item, if it flips."""
@@ -99,4 +94,8 @@ class ExactSearch:
             flips = self.probe.flips(edits, self.wanted)
             if flips.margins[1:].max(initial=0) <= 0:
                 return (kept, int(flips.rivals[0])) if flips.margins[0] > 0 else None
-            kept = edits[1 + flips.margins[1:].argmax()]
+            # Often many are to spare together, so they go back in one step, the least needed first.
+            spare = removed[np.argsort(-flips.margins[1:], kind="stable")[: (flips.margins[1:] > 0).sum()]]
+            returns = kept | ~self.probe.without_prefixes(spare, np.arange(1, len(spare) + 1))
+            holding = self.probe.flips(returns[1:], self.wanted).margins > 0
+            kept = returns[np.flatnonzero(np.append(True, holding))[-1]]

@@ -9,7 +9,18 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from cfxkit import Advance, Floats, HistoryModel, Indices, InputError, LinearModel, Model, Retraining, spans
+from cfxkit import (
+    Advance,
+    Floats,
+    HistoryModel,
+    Indices,
+    InputError,
+    LinearModel,
+    Mask,
+    Model,
+    Retraining,
+    spans,
+)
 from cfxkit.embedding import CrossEntropy, DotProduct, EmbeddingModel, Pairwise, Scorer
 from cfxkit_recbole.network import Network
 from cfxkit_recbole.zoo.descent import negatives_of, train_on
@@ -17,7 +28,7 @@ from cfxkit_recbole.zoo.trained import Trained
 
 _SEQUENCES_AT_ONCE = 256
 # Below this, one item is too large a part of the history for a derivative to describe.
-_SHORTEST_DIFFERENTIATED = 24
+_SHORTEST_DIFFERENTIATED = 100
 
 
 class _Retrainable:
@@ -97,17 +108,32 @@ class _Autoencoder(_Retrainable, HistoryModel):
     def soft_scores(self, shares: Tensor) -> Tensor:
         return self._decode(torch.nn.functional.pad(shares, (1, 0)))[:, 1:]
 
-    def slopes(self, history: Indices, items: Indices) -> Floats:
-        if len(history) < _SHORTEST_DIFFERENTIATED:
-            return HistoryModel.slopes(self, history, items)
-        targets = torch.from_numpy(items + 1)
-        jacobian: Tensor = torch.func.jacrev(lambda bag: self._decode(bag)[0, targets])(
-            self.trained.bags([history])
+    def what_if(self, history: Indices, kept: Mask) -> Floats:
+        return _without_padding(
+            self._decode(torch.from_numpy(kept).float(), self._narrowed(history)), len(kept)
         )
-        return jacobian[:, 0, history + 1].numpy()
 
-    def _decode(self, bags: Tensor) -> Tensor:
-        output = self.trained.module(bags)
+    def slopes(self, history: Indices, items: Indices) -> Floats:
+        weights, whole = self._narrowed(history, items), torch.ones(1, len(history))
+        if len(history) < _SHORTEST_DIFFERENTIATED:
+            scores = self._decode(torch.cat([whole, whole - torch.eye(len(history))]), weights)
+            return (scores[:1] - scores[1:]).T.numpy()
+        jacobian: Tensor = torch.func.jacrev(lambda bag: self._decode(bag, weights)[0])(whole)
+        return jacobian[:, 0].numpy()
+
+    def _narrowed(self, history: Indices, items: Indices | None = None) -> dict[str, Tensor]:
+        """The first layer for only these inputs, and the last for only these outputs: most of the work."""
+        layers = [
+            (name, own) for name, own in self.trained.module.named_modules() if type(own) is torch.nn.Linear
+        ]
+        (first, entering), (last, leaving) = layers[0], layers[-1]
+        weights = {f"{first}.weight": entering.weight.index_select(1, torch.from_numpy(history + 1))}
+        if items is not None:
+            weights |= {f"{last}.{name}": tensor[items + 1] for name, tensor in leaving.named_parameters()}
+        return weights
+
+    def _decode(self, bags: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
+        output = torch.func.functional_call(self.trained.module, weights or {}, (bags,))
         scores: Tensor = output[0] if isinstance(output, tuple) else output
         return scores
 
