@@ -1,10 +1,13 @@
 """Wrapped models, the other embedding losses, and questions about one user."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from implicit.cpu.als import AlternatingLeastSquares
-from samples import dataset, fitted, random_model, taste_items, taste_log
+from samples import EXAMPLES, dataset, fitted, random_model, taste_items, taste_log
 from scipy import sparse
 from test_compatibility import Dot, by_taste, recbole
 
@@ -198,3 +201,18 @@ def test_a_model_says_which_questions_it_cannot_answer(ask):
         pooled.recommend(["i0"])
     with pytest.raises(InputError, match="needs influence"):
         plain.why("u0")
+
+
+def test_the_manual_s_code_runs():
+    def blocks(page):
+        return re.findall(
+            r"```python\n(.*?)```", (EXAMPLES.parent / "docs" / page).read_text("utf-8"), re.DOTALL
+        )
+
+    weights = pd.DataFrame(Ease(10).weights(DATA.train, 45), DATA.item_ids, DATA.item_ids)
+    given = {"cfxkit": cfxkit, "log": taste_log(), "weights": weights, "module": Dot()}
+    given |= {"user_ids": DATA.user_ids, "item_ids": ITEMS}
+    for block, evidence in zip(blocks("models.md"), ("exact", "refit"), strict=True):
+        assert len(block.splitlines()) < 15
+        exec(block, given)
+        assert {row.evidence for row in given["run"].explanations if row.holds} == {evidence}

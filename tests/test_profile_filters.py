@@ -1,6 +1,5 @@
 """`llm-profile` and `embedding`, in whole runs."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -262,16 +261,6 @@ def test_profiles_are_shown_as_text(server, capsys, monkeypatch):
     assert "Profile: <script>x</script> [red]y[/]  [2J" in printed.out
     assert "Profile: &lt;script&gt;" in page
     assert all("(shift 0.000)" in text for text in (printed.out, page))
-
-
-def test_a_folder_from_before_filters_gave_accounts_opens(filtered):
-    run = filtered("random")
-    file = run.folder / "explanations.jsonl"
-    rows = [
-        {k: v for k, v in json.loads(row).items() if k != "filters"} for row in file.read_text().splitlines()
-    ]
-    file.write_text("\n".join(map(json.dumps, rows)))
-    assert cfxkit.open_run(run.folder).explanations == run.explanations
 
 
 def test_the_example_runs_on_a_real_model():

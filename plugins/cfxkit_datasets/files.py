@@ -93,13 +93,17 @@ def _sheet_as_text(path: Path, schema: Schema, reading: Reading) -> str:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             if reading.sheet and reading.sheet not in book.sheet_names:
                 raise InputError(
                     f"{path} has no sheet {reading.sheet!r}. {suggest(reading.sheet, book.sheet_names)}"
                 )
             names = [reading.sheet] if reading.sheet else book.sheet_names
-            sheets = {name: rows for name in names if (rows := book.get_sheet_by_name(name).to_python(False))}
+            sheets = {
+                name: rows
+                for name in names
+                if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(False))
+            }
     except CalamineError as error:
         raise InputError(f"{path} is not a readable spreadsheet: {error}") from None
     if len(sheets) > 1:
