@@ -73,6 +73,9 @@ class _InMemory(ABC):
     def load(self, folder: Path, data: Dataset) -> Model:
         return self.model(data)
 
+    def plan(self, data: Dataset) -> None:
+        self.model(data)
+
     def fit(self, context: Context) -> Model:
         return self.model(context.data)
 

@@ -3,9 +3,11 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import attrs
 from attrs import frozen
 
 from cfxkit.config.validation import Reader
@@ -59,7 +61,10 @@ def write_starter(
         )
         raise InputError(f"{cause} {flags}" if asks else chosen) from None
     data = prepare_log(log, source.instance)
-    items = items or source.instance.usual_items()
+    if not items and (beside := source.instance.usual_items()):
+        with suppress(InputError):  # a file that is merely nearby may be no use
+            prepare_log(attrs.evolve(source.instance, items=beside).read(), source.instance)
+            items = beside
     recommender = "ease" if data.n_items <= _MOST_ITEMS_FOR_EASE else "itemknn"
     files = {"interactions": interactions} | ({"items": items} if items else {})
     lines = ["seed = 0", "", "[data]", *(f"{key} = {_toml(_from(out, path))}" for key, path in files.items())]

@@ -109,6 +109,7 @@ def test_the_loss_is_cross_entropy_on_real_and_corrupted_triples(fitted):
 @pytest.mark.parametrize("cells", [1, 1 << 15])
 def test_selection_is_equation_16(fitted, grounded, penalty, cells, monkeypatch):
     monkeypatch.setattr(inference, "_SCORES_AT_ONCE", cells)
+    monkeypatch.setattr(inference, "_REASONS_AT_ONCE", 7)
     options, context, network = fitted
     options = attrs.evolve(options, beta=2, grounded=grounded, repeat_penalty=penalty, count=3, **PLAIN)
     given, asked = {(item, reason) for _, item, reason in TRIPLES}, slates()[:5]

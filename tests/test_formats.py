@@ -214,6 +214,7 @@ def test_init_writes_a_pipeline_that_runs_and_replaces_nothing(capsys):
 
 def test_init_asks_for_the_columns_that_it_cannot_tell(capsys):
     taste_log().rename(columns={"user": "who", "item": "what"}).to_csv("log.csv", index=False)
+    Path("meta_log.csv").write_text("item,title\nother,Other")
     assert main(["init", "log.csv"]) == 2
     said = capsys.readouterr().err
     assert "--user and --item" in said

@@ -1,5 +1,6 @@
 """The LLM layer against a server on loopback."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -135,6 +136,15 @@ def test_an_unreachable_server_is_named(server, provider):
     server.stop()
     with pytest.raises(InputError, match=f"Cannot reach {provider}/test at 127.0.0.1"):
         llm(**server.settings | {"model": f"{provider}/test"}).ask(prompts("a"))
+
+
+@pytest.mark.parametrize("model", ["gemini/gemini-2.5-flash", "azure/mine", "anthropic/claude-haiku-4-5"])
+def test_a_key_that_was_never_set_stops_everything(server, monkeypatch, model):
+    for name in [name for name in os.environ if name.startswith(("GEMINI", "GOOGLE", "AZURE", "ANTHROPIC"))]:
+        monkeypatch.delenv(name)
+    with pytest.raises(InputError, match="refused the key, or got none"):
+        llm(**server.settings | {"model": model}).ask(prompts("a", "b"))
+    assert not server.requests
 
 
 def test_own_servers_are_told_not_to_think_and_ollama_its_context(server):

@@ -25,6 +25,10 @@ _CONNECT_SECONDS = 10
 _LONGEST_WAIT = 60
 _NO_CONNECTION = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror", "ProxyError"}
 _OWN_SERVERS = ("ollama", "ollama_chat", "hosted_vllm", "llamafile", "lm_studio")
+# litellm reports a key that was never set as the server's own failure.
+_NO_KEY = re.compile(
+    r"\b(missing|unable to locate|could not resolve)\b.{0,40}(api.?key|credentials|auth)", re.IGNORECASE
+)
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
@@ -150,7 +154,8 @@ class Endpoint:
                 raise InputError(f"Cannot reach {who}. Start the server, or check llm.api_base.") from None
             return "", True
         # A server's own words on a bad key may quote part of it, which no redaction would find.
-        if status in (401, 403) or isinstance(error, litellm().AuthenticationError):
+        refused = status in (401, 403) or isinstance(error, litellm().AuthenticationError)
+        if refused or (not self.reached and _NO_KEY.search(detail)):
             raise InputError(
                 f"{who} refused the key, or got none. Set the provider's usual environment variable, such as "
                 "OPENAI_API_KEY, or name another in llm.api_key_env."

@@ -10,6 +10,7 @@ from cfxkit.llm.settings import LOCAL
 @functools.cache
 def litellm() -> ModuleType:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or it downloads a price list
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")  # likewise a list of headers
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads any .env file
     import litellm as library
 

@@ -30,7 +30,8 @@ class Probe:
 
     def scores(self, kept: Mask) -> Floats:
         """[n, all items] with only the items marked in `kept` [n, L]. The whole history counts as seen."""
-        scores = np.array(self._model.what_if(self.query.history, kept))
+        scores = np.asarray(self._model.what_if(self.query.history, kept))
+        scores = scores.astype(np.result_type(scores, np.float32))
         if scores.shape != (len(kept), self._n_items) or np.isnan(scores.max()):
             raise ComponentError("The recommender must give every history a number for every item.")
         scores[:, self.query.history] = scores[:, self.query.above] = -np.inf

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from cfxkit import Context, Indices, Slate, by_length, pad
+from cfxkit import Context, Indices, Slate, by_length, pad, spans
 from cfxkit.embedding import spread
 from cfxkit_causalx.guidance import guidance
 from cfxkit_causalx.network import Network, Side
 from cfxkit_causalx.profiles import item_profiles
 from cfxkit_causalx.selectors import CausalX
 
-_SCORES_AT_ONCE = 1 << 15
+# Small enough for the hidden layers to stay in the processor's cache.
+_SCORES_AT_ONCE, _REASONS_AT_ONCE = 1 << 15, 512
 # A reason that was never given for a candidate ranks below all that were, and only fills up a short list.
 _UNGROUNDED = 1e3
 _LEAST_AFFINITY = 1e-3
@@ -34,11 +35,13 @@ def choose_reasons(options: CausalX, slates: Sequence[Slate], context: Context) 
         reasons = torch.from_numpy(pad([considered[at] for at in batch]))
         items = torch.from_numpy(pad([slates[at].candidates for at in batch]))
         users = torch.tensor([slates[at].user for at in batch])[:, None].expand_as(items)
-        side = every_reason
-        if options.grounded:
-            side = Side(*(part[0, reasons] if part.shape[1] == len(pool) else part for part in every_reason))
-        real, counter = network(network.pair_side(users, items), side)
-        scores = real - options.beta * counter
+        pairs, parts = network.pair_side(users, items), []
+        for span in spans(reasons.shape[1], _REASONS_AT_ONCE):
+            block = reasons[:, span] if options.grounded else (None, span)
+            side = Side(*(part[0][block] if part.shape[1] == len(pool) else part for part in every_reason))
+            real, counter = network(pairs, side)
+            parts.append(real - options.beta * counter)
+        scores = torch.cat(parts, 2)
         scores += torch.from_numpy(pad([fits[at] for at in batch], -np.inf)).float()[:, :, None]
         for own, at in zip(scores, batch, strict=True):
             if options.grounded or options.affinity_weight:

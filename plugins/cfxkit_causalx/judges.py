@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from string import Template
 from typing import ClassVar
 
@@ -72,9 +73,10 @@ class _Judge(AsksAboutItems):
         grades, llm = np.full(len(outcomes), np.nan), context.llm
         if llm.settings.is_local:
             for at, text in questions.items():
-                grades[at] = list(_WORDS.values())[
-                    np.argmax(llm.likelihoods(text + _WORD_SCALE, list(_WORDS)))
-                ]
+                with suppress(ValueError):  # too long for the model, so it does not count
+                    grades[at] = list(_WORDS.values())[
+                        np.argmax(llm.likelihoods(text + _WORD_SCALE, list(_WORDS)))
+                    ]
         else:
             answers = llm.ask([Prompt(text + _SCALE, _MOST_TOKENS) for text in questions.values()])
             grades[list(questions)] = [read_grade(answer.text) for answer in answers]

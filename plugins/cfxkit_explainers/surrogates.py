@@ -9,6 +9,7 @@ from cfxkit import Context, Floats, ImportanceExplainer, Indices, Mask, Query, o
 
 # Only so that a history longer than the sample still has one answer.
 _SHAP_RIDGE = 1e-6
+_MOST_FURTHER_PAIRS = 2000
 
 
 @frozen(kw_only=True, slots=False)
@@ -52,7 +53,11 @@ class Shap(_Sampled):
             sizes = np.arange(1, length)
             chances = 1 / (sizes * (length - sizes))
             half = _subsets(
-                rng.choice(sizes, self.samples // 2 + length, p=chances / chances.sum()), length, rng
+                rng.choice(
+                    sizes, self.samples // 2 + min(length, _MOST_FURTHER_PAIRS), p=chances / chances.sum()
+                ),
+                length,
+                rng,
             )
             kept, weights = np.vstack([half, ~half]), np.ones(2 * len(half))
         ends = np.array([[False], [True]]).repeat(length, 1)
