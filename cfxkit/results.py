@@ -184,14 +184,9 @@ class LLMForecast:
     """None where the price is unknown."""
 
     def __str__(self) -> str:
-        price = (
-            "price unknown"
-            if self.dollars is None
-            else f"up to ${self.dollars:,.2f}"
-            if self.dollars
-            else "free"
-        )
-        price = price.replace("up to $0.00", "under $0.01")
+        price = "price unknown" if self.dollars is None else "free"
+        if self.dollars:
+            price = f"up to ${max(self.dollars, 0.01):,.2f}"
         return (
             f"{self.model}: up to {self.calls:,} calls, with about {self.prompt_tokens:,} tokens in and "
             f"up to {self.answer_tokens:,} out; {price}"

@@ -88,7 +88,7 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress) -> Run:
                     ReasonExplanation.of(own, name, cohorts[own.user], data)
                     for own in rankings.get(name, {}).values()
                 ]
-            manifest = make_manifest(pipeline, context, len(cohorts), board, pools)
+            manifest = make_manifest(pipeline, context, len({row.user for row in explanations}), board, pools)
             run = Run(folder.path, explanations, accuracy + board.metrics, board.comparisons, manifest)
             (draft / run_folder.REPORT).write_text(render_report(run, data), encoding="utf-8")
         model.save(draft)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from cfxkit.arrays import Floats, Indices, Mask, spans
 from cfxkit.data.dataset import Dataset
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MODEL_FILE = "model.safetensors"
+_USERS_AT_ONCE = 32
+_SCORES_REMEMBERED = 1 << 25
 
 
 @frozen(eq=False, slots=False)
@@ -59,22 +61,38 @@ class LinearModel(HistoryModel):
 
     weights: Any
     """[from, to] in float32: an array, or a SciPy CSR array."""
+    _totals: dict[bytes, Floats] = field(factory=dict, init=False)
+    """By history, its scores, since an explanation usually follows a ranking."""
 
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
         from scipy import sparse
 
         items, offsets = np.concatenate(histories), np.cumsum([0, *map(len, histories)])
         shape = (len(histories), self.data.n_items)
-        return _dense(
-            sparse.csr_array((np.ones(len(items), np.float32), items, offsets), shape) @ self.weights
+        bags = sparse.csr_array((np.ones(len(items), np.float32), items, offsets), shape)
+        bags.sort_indices()  # so that a sum has the same order alone and in a batch
+        if len(histories) == 1 or not isinstance(self.weights, np.ndarray):
+            return _dense(bags @ self.weights)
+        # By columns, each row of weights is fetched once for all the users who have its item.
+        return np.vstack(
+            [bags[span].tocsc() @ self.weights for span in spans(len(histories), _USERS_AT_ONCE)]
         )
 
-    def what_if(self, history: Indices, kept: Mask) -> Floats:
-        always = kept.all(0)
-        varying = kept.any(0) & ~always
-        scores = _dense(kept[:, varying].astype(np.float32) @ self.weights[history[varying]])
-        scores += self.score_histories([history[always]])
+    def score(self, users: Indices) -> Floats:
+        scores = HistoryModel.score(self, users)
+        room = _SCORES_REMEMBERED // self.data.n_items - len(self._totals)
+        for user, own in zip(users[:room], scores, strict=False):
+            self._totals[self.data.train.of(user).tobytes()] = own.copy()
         return scores
+
+    def what_if(self, history: Indices, kept: Mask) -> Floats:
+        """Sums whichever is the less work: what is kept, or what is gone."""
+        some, lost = kept.any(0), ~kept.all(0)
+        if lost.sum() * 2 > some.sum():
+            return _dense(kept[:, some].astype(np.float32) @ self.weights[history[some]])
+        total = self._totals.get(history.tobytes())
+        total = self.score_histories([history])[0] if total is None else total
+        return total - _dense((~kept[:, lost]).astype(np.float32) @ self.weights[history[lost]])
 
     def slopes(self, history: Indices, items: Indices) -> Floats:
         if isinstance(self.weights, np.ndarray):

@@ -21,7 +21,7 @@ from cfxkit import (
     ReasonOutcome,
     template_option,
 )
-from cfxkit_causalx.prompting import TYPICAL_REASON, AsksAboutItems, numbered
+from cfxkit_causalx.prompting import TYPICAL_REASONS, AsksAboutItems, numbered
 
 _SUPPORT = """These reasons were given for recommending something to a person:
 $reasons
@@ -40,7 +40,7 @@ _SCALE = "\nAnswer with one number: 1 for fully, 0 for partly, -1 if they confli
 # A small model cannot keep to a scale of numbers, so its likeliest word is taken.
 _WORDS, _WORD_SCALE = {"No": -1, "Partly": 0, "Yes": 1}, "\nAnswer Yes, Partly or No."
 _GRADE = re.compile(r"(?<![\w.-])(-1|0|1)(?!\w|\.\d)")
-_MOST_TOKENS, _REVIEW_CHARACTERS, _TYPICAL_COUNT = 40, 2000, 10
+_MOST_TOKENS, _REVIEW_CHARACTERS = 40, 2000
 
 
 @frozen(kw_only=True, slots=False)
@@ -55,7 +55,7 @@ class _Judge(AsksAboutItems):
     def demand(self, users: Indices, context: Context) -> Demand:
         reviews = context.data.test_reviews or [""]
         text = Template(self.prompt).substitute(
-            reasons=numbered([TYPICAL_REASON] * _TYPICAL_COUNT),
+            reasons=numbered(TYPICAL_REASONS),
             item=self.line(0, context.data),
             review="x" * min(_REVIEW_CHARACTERS, sum(map(len, reviews)) // len(reviews)),
         )

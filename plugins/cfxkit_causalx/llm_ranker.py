@@ -21,7 +21,7 @@ from cfxkit import (
     template_option,
 )
 from cfxkit_causalx.listed import read_ranking
-from cfxkit_causalx.prompting import TYPICAL_REASON, AsksAboutItems, numbered
+from cfxkit_causalx.prompting import TYPICAL_REASONS, AsksAboutItems, numbered
 from cfxkit_causalx.similarity import ranking_from
 
 _PROMPT = """A person recently chose:
@@ -43,7 +43,6 @@ _THINK = "\n\nThink step by step, in under 40 words: what do they like, and what
 _ASK, _OPENING = "Name the title that this person will choose next.", "The next title is:"
 _TOKENS_PER_CANDIDATE, _TOKENS_AROUND_THE_LIST, _TOKENS_TO_THINK = 5, 100, 400
 _THOUGHT_WORDS = 40
-_TYPICAL_COUNT = 10
 
 
 @frozen(kw_only=True, slots=False)
@@ -64,7 +63,7 @@ class LLMRanker(AsksAboutItems):
         for user in users:
             slate, reasons = (
                 Slate(user, data.train.of(user), items, items * 0.0),
-                [TYPICAL_REASON] * _TYPICAL_COUNT,
+                TYPICAL_REASONS,
             )
             prompt = self._list_prompt(slate, reasons, context)
             total += Demand.of(prompt, 2 + self.chain_of_thought if scoring else 1)

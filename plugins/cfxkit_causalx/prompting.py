@@ -7,8 +7,8 @@ from attrs import frozen, validators
 from cfxkit import AsksLLM, Dataset, InputError, option
 
 NOTHING = "(none)"
-TYPICAL_REASON = "Enjoys stories with a strong sense of adventure"
-"""Stands in for a reason where tokens are estimated."""
+TYPICAL_REASONS = ("Enjoys stories with a strong sense of adventure",) * 10
+"""Stand in for a user's reasons where tokens are estimated."""
 
 
 @frozen(kw_only=True, slots=False)
