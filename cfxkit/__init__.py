@@ -1,5 +1,8 @@
 """Explanations for recommenders. These names, and `cfxkit.embedding`, are all that is public."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from cfxkit.api import check, init, run
 from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans
 from cfxkit.config.options import EmbedderName, Folder, Frame, MethodName, option
@@ -17,7 +20,6 @@ from cfxkit.hooks import Components, hookimpl
 from cfxkit.llm.asking import AsksLLM, template_option
 from cfxkit.llm.client import LLM
 from cfxkit.llm.records import Answer, Demand, Prompt
-from cfxkit.own_models import from_function, from_torch
 from cfxkit.progress import Advance
 from cfxkit.protocols import (
     BiasMetric,
@@ -40,9 +42,7 @@ from cfxkit.protocols import (
     WhatIf,
     per_user,
 )
-from cfxkit.questions import Questions, Recommendations
 from cfxkit.ranking import score_items
-from cfxkit.reasons.editing import ReasonEditor
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
 from cfxkit.reasons.source import Given, ReasonSource
@@ -55,6 +55,27 @@ from cfxkit.verification.trials import Trial
 from cfxkit.what_if.importance import ImportanceExplainer
 from cfxkit.what_if.models import MODEL_FILE, HistoryModel, LinearModel
 from cfxkit.what_if.probe import Probe
+
+if TYPE_CHECKING:
+    from cfxkit.own_models import from_function, from_torch
+    from cfxkit.questions import Questions, Recommendations
+    from cfxkit.reasons.editing import ReasonEditor
+
+# No command needs these to start.
+_LATE = {
+    "from_function": "own_models",
+    "from_torch": "own_models",
+    "Questions": "questions",
+    "Recommendations": "questions",
+    "ReasonEditor": "reasons.editing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'cfxkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cfxkit.{_LATE[name]}"), name)
+
 
 __all__ = [
     "LLM",

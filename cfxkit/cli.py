@@ -1,6 +1,7 @@
 """The `cfxkit` command."""
 
 import argparse
+import gc
 import importlib.metadata
 import json
 import os
@@ -18,6 +19,8 @@ _ROLES = ("user", "item", "rating", "timestamp")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 on success, 2 for a mistake in the input, 1 otherwise."""
+    if arguments is None:  # as a program: what was imported lives to the end, so collecting it is wasted time
+        gc.freeze()
     options = _parser().parse_args(arguments)
     try:
         options.command(options)

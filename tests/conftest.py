@@ -2,9 +2,16 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from llm_server import Server
 from samples import taste_log
+from threadpoolctl import threadpool_limits
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core, which its threads would fight over
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+    threadpool_limits(1)
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

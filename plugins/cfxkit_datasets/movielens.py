@@ -62,12 +62,10 @@ class _Downloaded(DataSource):
 
 
 DOWNLOADS = {
-    name: frozen(kw_only=True)(
-        type(
-            "MovieLens",
-            (_Downloaded,),
-            {"name": name, "__module__": __name__, "__doc__": f"{name}, downloaded once from GroupLens."},
-        )
+    name: type(
+        "MovieLens",
+        (_Downloaded,),
+        {"name": name, "__module__": __name__, "__doc__": f"{name}, from GroupLens."},
     )
     for name in CHECKSUMS
 }
