@@ -84,7 +84,7 @@ class Reader:
             )
         else:
             recommender = self.component("recommender", value, "recommender")
-        self.on_offer = _offers(recommender) if recommender else frozenset()
+        self.on_offer = frozenset(getattr(recommender and recommender.instance, "offers", ()))
         return recommender
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
@@ -203,17 +203,17 @@ class Reader:
     def check_capabilities(
         self, key: str, who: str, needs: frozenset[str], recommender: Component[Any] | None
     ) -> None:
-        if recommender is None or not (lacking := needs - _offers(recommender)):
+        if recommender is None or not (lacking := needs - self.on_offer):
             return
         recommenders = [
             other.name
             for other in self.registry.of_kind("recommender")
-            if isinstance(getattr(other.cls, "offers", None), Set) and needs <= _offered_by(other.cls)
+            if isinstance(offers := getattr(other.cls, "offers", None), Set) and needs <= offers
         ]
         generators = [
             other.name
             for other in self.registry.of_kind("counterfactual-generator")
-            if any(choice <= _offers(recommender) for choice in choices_of_needs(other.cls))
+            if any(choice <= self.on_offer for choice in choices_of_needs(other.cls))
         ]
         self.problems.add(
             key,
@@ -252,9 +252,7 @@ class Reader:
             self.problems.add(
                 "evaluate.baseline", f"unknown method {baseline!r}. {suggest(baseline, methods)}"
             )
-        checks = [check for check in _CHECKS if recommender is None or check in _offers(recommender)] + [
-            "none"
-        ]
+        checks = [check for check in _CHECKS if recommender is None or check in self.on_offer] + ["none"]
         verify = table.get("verify", checks[0])
         if "what-if" in self.on_offer and verify in (*_CHECKS, "none"):
             verify = "exact"
@@ -266,11 +264,3 @@ class Reader:
         retrain = self.section(RetrainSettings, self.table(table.get("retrain", {}), key), key)
         settled = {**table, "baseline": baseline, "verify": verify}
         return self.section(Evaluation, settled, "evaluate", metrics=metrics, retrain=retrain)
-
-
-def _offers(recommender: Component[Any]) -> frozenset[str]:
-    return _offered_by(recommender.instance)
-
-
-def _offered_by(recommender: object) -> frozenset[str]:
-    return frozenset(getattr(recommender, "offers", ()))

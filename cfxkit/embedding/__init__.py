@@ -3,6 +3,7 @@
 from cfxkit.embedding.model import EmbeddingModel
 from cfxkit.embedding.scorer import Confidence, CrossEntropy, Objective, Pairwise, Scorer, SquaredError
 from cfxkit.embedding.scorers import DotProduct
+from cfxkit.embedding.seeding import seeded
 from cfxkit.embedding.threads import spread, stop_if_cancelled
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Pairwise",
     "Scorer",
     "SquaredError",
+    "seeded",
     "spread",
     "stop_if_cancelled",
 ]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cfxkit import Context, Floats, Indices
+from cfxkit.embedding import seeded
 from cfxkit_causalx.selectors import CausalX
 
 _EMBEDDING_SPREAD = 0.1
@@ -52,8 +53,7 @@ class Network(nn.Module):
         self.sees_reason = options.variant != "paper"
         self.item_buckets = bucket_weights(data.item_counts, options.buckets, options.overlap)
         self.reason_buckets = bucket_weights(pool.commonness, options.buckets, options.overlap)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(context.seed)
+        with seeded(context.seed):
             # Each table holds the GMF and the MLP embedding side by side.
             self.users, self.items, self.reasons = (
                 nn.Embedding.from_pretrained(_EMBEDDING_SPREAD * torch.randn(count, 2 * width), freeze=False)  # type: ignore[no-untyped-call]

@@ -22,11 +22,11 @@ class SimilarityRanker:
     ) -> list[Ranking]:
         return [
             ranking_from(slate, shares.sum(1), shares)
-            for slate, shares in zip(slates, contributions(slates, reasons, context), strict=True)
+            for slate, shares in zip(slates, _contributions(slates, reasons, context), strict=True)
         ]
 
 
-def contributions(
+def _contributions(
     slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
 ) -> list[Floats]:
     """By user, [candidates, reasons]: how far each reason speaks for each candidate, whoever asks."""
@@ -35,13 +35,14 @@ def contributions(
     pool, profiles = context.reasons, item_profiles(context.reasons, context.data)
     free = sorted({text for own in reasons for text in own if text not in pool.index})
     embedded = dict(zip(free, context.embed(free, pool.embedder), strict=True)) if free else {}
+    centre = pool.vectors.mean(0)
     results: list[Floats] = []
     for slate, own in zip(slates, reasons, strict=True):
         given, meaning = profiles.distinctive[slate.candidates].toarray(), profiles.meaning(slate.candidates)
         shares = np.zeros((len(given), len(own)))
         for at, text in enumerate(own):
             if text in embedded:
-                direction = unit_rows(embedded[text] - pool.vectors.mean(0))
+                direction = unit_rows(embedded[text] - centre)
                 shares[:, at] = given @ ((pool.vectors @ embedded[text] - _NEAR) / (1 - _NEAR)).clip(0)
             else:
                 direction, shares[:, at] = profiles.centred[pool.index[text]], given[:, pool.index[text]]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cfxkit import Context, Floats, Indices, Query
-from cfxkit.embedding import spread, stop_if_cancelled
+from cfxkit.embedding import seeded, spread, stop_if_cancelled
 from cfxkit_explainers.lxr import Lxr
 
 _USERS_PER_STEP = 64
@@ -31,8 +31,7 @@ class Marker(nn.Module):
 
 
 def explain(options: Lxr, queries: Sequence[Query], context: Context) -> list[Floats]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(context.seed)
+    with seeded(context.seed):
         marker = Marker(context.data.n_items, options.hidden)
     spread(partial(_train, options, context), [marker])
 

@@ -2,8 +2,7 @@
 
 import importlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest import mock
@@ -14,6 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from cfxkit import Histories, Indices
+from cfxkit.embedding import seeded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,11 +131,3 @@ def filter_and_split(
     with seeded(settings["seed"]), warnings.catch_warnings(action="ignore"):
         dataset = InMemory(_Settings(settings, numerical_features=[]))
         return dataset, [part.inter_feat["row"].numpy() for part in dataset.build()]
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """RecBole draws from torch's global generator, which belongs to the user's program."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from cfxkit import Indices, InputError, Retraining, UnseenSampler, spans
-from cfxkit.embedding import spread, stop_if_cancelled
-from cfxkit_recbole.compat import seeded
+from cfxkit.embedding import seeded, spread, stop_if_cancelled
 from cfxkit_recbole.zoo.trained import Trained
 
 _LEAST_RETRAINING_STEPS = 200

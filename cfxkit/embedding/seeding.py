@@ -1,0 +1,14 @@
+"""torch's global generator, which belongs to the user's program."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For code that draws from it, such as a layer's constructor. Its state is put back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
