@@ -11,9 +11,9 @@ from cfxkit import Candidate, Context, Outcome
 from cfxkit.config.document import overridden, read_document
 from cfxkit.config.validation import validate
 from cfxkit.identity import model_key
+from cfxkit.preparation import load_data, train
 from cfxkit.progress import Progress
 from cfxkit.registry import Registry
-from cfxkit.runner import load_data, train
 from cfxkit.stages import Stages
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -67,7 +67,7 @@ def load(name, changes=None):
 def trained(name):
     """A named pipeline's model."""
     pipeline, context = load(name)
-    return train(pipeline, model_key(pipeline, context.data), context, Stages(context.progress))
+    return train(pipeline, model_key(pipeline, context.data), context, Stages(context.progress)).unguarded
 
 
 def run(name, overrides, **options):

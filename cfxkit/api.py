@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cfxkit.config.document import overridden, read_document
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.config.validation import validate
+from cfxkit.errors import needing_extra
 from cfxkit.progress import Progress
 from cfxkit.registry import Registry
 from cfxkit.results import Plan, Run
@@ -29,6 +30,8 @@ def run(
     out: StrPath | None = None,
     plugins: Sequence[object] = (),
     progress: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Run:
     """Run a pipeline, write its folder, and return the results.
 
@@ -38,16 +41,26 @@ def run(
         items: a DataFrame or file to use as `data.items`.
         overrides: values by dotted key, as `--set` gives them.
         out: the run's folder. Default: one under `runs/`, named for the pipeline and its content.
-        plugins: modules or objects with hook implementations, besides the installed ones.
+        plugins: modules, objects or Python files with hook implementations, besides the installed ones.
         progress: whether to show progress on standard error.
+        workers: how many local worker processes to start. Default: none.
+        scheduler: the address of a Dask scheduler whose workers to use instead.
 
     Raises:
         InputError: the pipeline, the data or `out` is at fault.
+        ComponentError: a component failed, or gave an answer that its protocol forbids.
     """
     loaded = _load(pipeline, interactions, items, overrides, plugins)
-    from cfxkit.runner import execute  # late, so that a mistake in the pipeline is reported at once
+    # Late, so that a mistake in the pipeline is reported at once.
+    from cfxkit.execution.spreading import Workers
+    from cfxkit.runner import execute
 
-    return execute(loaded, None if out is None else Path(out).expanduser(), Progress(progress))
+    return execute(
+        loaded,
+        None if out is None else Path(out).expanduser(),
+        Progress(progress),
+        Workers(workers, scheduler),
+    )
 
 
 def check(
@@ -79,6 +92,34 @@ def init(
     from cfxkit.starter import write_starter
 
     return write_starter(Path(interactions), None if items is None else Path(items), columns or {}, Path(out))
+
+
+def serve(
+    run: Run | StrPath,
+    *,
+    port: int | None = None,
+    recommender: object | None = None,
+    llm: Mapping[str, Any] | None = None,
+    plugins: Sequence[object] = (),
+) -> None:
+    """Serve a finished run's explorer on loopback, until Ctrl-C. The last arguments are `Inspector`'s."""
+    from cfxkit.inspection import Inspector
+
+    inspector = Inspector(run, recommender=recommender, llm=llm, plugins=plugins)
+    with needing_extra("The explorer"):
+        from cfxkit.explorer.server import listen
+    listen(
+        inspector,
+        port,
+        lambda address: print(f"The explorer is at {address} Stop it with Ctrl-C.", flush=True),
+    )
+
+
+def new_plugin(name: StrPath, kind: str) -> Path:
+    """Create the folder `name`: an installable package with a working component, its test and a pipeline."""
+    from cfxkit.scaffold.creating import create_plugin
+
+    return create_plugin(Path(name).expanduser(), kind)
 
 
 def _load(

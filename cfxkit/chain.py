@@ -1,12 +1,11 @@
 """A method's stages in turn, each cached under a key that covers all before it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 import attrs
 from attrs import define, frozen
 
-from cfxkit.arrays import spans
 from cfxkit.config.component import Component, plain
 from cfxkit.context import Context
 from cfxkit.fingerprints import fingerprint
@@ -20,9 +19,6 @@ class _MayFail(Protocol):
 
 
 _Record = TypeVar("_Record", bound=_MayFail)
-_Answer = TypeVar("_Answer")
-
-USERS_PER_BATCH = 2048
 
 
 @frozen
@@ -67,21 +63,6 @@ class StageChain:
         )
         self.key = fingerprint(self.key, _failures(records))
         return records
-
-
-def in_batches(
-    component: Component[Any], count: int, call: Callable[[slice], Sequence[_Answer]], context: Context
-) -> list[_Answer]:
-    """A component's answers for `count` users, of whom `call` asks it about a span."""
-    answers: list[_Answer] = []
-    size = count if getattr(component.instance, "whole_run", False) else USERS_PER_BATCH
-    with context.progress.task(f"  {component.name}", count) as advance, component.blamed():
-        for span in spans(count, size):
-            if len(batch := call(span)) != span.stop - span.start:
-                raise ValueError(f"it gave {len(batch)} answers for {span.stop - span.start} users")
-            answers += batch
-            advance(len(batch))
-    return answers
 
 
 def _failures(records: Mapping[int, _MayFail]) -> dict[int, str]:

@@ -10,7 +10,9 @@ from attrs import field, frozen
 from cfxkit.arrays import Floats, Indices
 from cfxkit.config.component import Component
 from cfxkit.data.dataset import Dataset
+from cfxkit.devices import DeviceChoice, resolve_device
 from cfxkit.errors import ComponentError
+from cfxkit.execution.jobs import Jobs
 from cfxkit.llm.client import LLM, LLMs
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
@@ -46,6 +48,13 @@ class Context:
     _reasons: ReasonPool | None = None
     llms: LLMs = field(factory=LLMs)
     _llm_settings: LLMSettings | None = None
+    jobs: Jobs = field(factory=Jobs)
+    device_choice: DeviceChoice = "cpu"
+
+    @property
+    def device(self) -> str:
+        """Where torch should work: "cpu" or "cuda"."""
+        return resolve_device(self.device_choice)
 
     def rng(self, *purpose: str | int) -> "np.random.Generator":
         """A random stream of its own for each `purpose`. Give the user, so that batching changes nothing."""
@@ -67,6 +76,10 @@ class Context:
         """For `items` [users, k], by user [k, history]: score now minus score without that interaction."""
         return cast(Influence, self._capable("influence")).influence(users, items)
 
+    def influence_on(self, query: Query) -> Floats:
+        """[ranking, history]: the influence on each item of one user's `query.ranking`."""
+        return self.influence(np.array([query.user]), query.ranking[None])[0]
+
     def refit_slopes(self, users: Indices, items: Indices) -> Sequence[Floats]:
         """As `influence`, but the first-order effect of a refit."""
         return cast(Refit, self._capable("refit")).refit_slopes(users, items)
@@ -82,17 +95,14 @@ class Context:
         """
         numbers = [derive_seed(self.seed, "search", *purpose, number) for number in range(seeds)]
         dealt = np.array([deal(len(users), groups, np.random.default_rng(number)) for number in numbers])
-        model = self._capable("retrain")
-        return retrain_trials(
-            model, self.data, users, [sets], dealt, numbers, self.retraining, self.progress
-        )[0]
+        return retrain_trials(self._capable("retrain"), self, users, [sets], dealt, numbers)[0]
 
     @property
     def llm(self) -> LLM:
         """The model that the pipeline, or this component's own options, name."""
         if self._llm_settings is None:
             raise ComponentError("A component that asks an LLM must be a subclass of cfxkit.AsksLLM.")
-        return self.llms.of(self._llm_settings, self.progress)
+        return self.llms.of(self._llm_settings, self.progress, self.jobs, self.device_choice)
 
     @property
     def reasons(self) -> ReasonPool:
@@ -103,7 +113,7 @@ class Context:
 
     def embed(self, texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER) -> Floats:
         """[texts, width] unit vectors. No part of a long text is left out."""
-        return embed(texts, embedder, self.progress)
+        return embed(texts, embedder, self.progress, self.device)
 
     def for_component(self, component: Component[Any]) -> "Context":
         seed = derive_seed(self.seed, component.registration.kind, component.name)

@@ -1,7 +1,9 @@
 """The errors that cfxkit raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 20
 
@@ -12,6 +14,41 @@ class InputError(Exception):
 
 class ComponentError(Exception):
     """A component failed, or returned something that its protocol forbids."""
+
+    names_culprit = False
+    stage: str | None = None
+
+    def __str__(self) -> str:
+        return f"In the stage {self.stage}: {super().__str__()}" if self.stage else super().__str__()
+
+
+class ClusterError(Exception):
+    """The workers were lost. What they finished is in the cache."""
+
+
+@contextmanager
+def needing_extra(feature: str) -> Iterator[None]:
+    """Around the import of what only the extra `all` installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{feature} needs {error.name}. Run pip install '.[all]' in cfxkit's folder."
+        ) from None
+
+
+@contextmanager
+def in_stage(name: str, method: str | None = None) -> Iterator[None]:
+    """Says where a component failed."""
+    try:
+        yield
+    except ComponentError as error:
+        error.stage = error.stage or f"{name!r}" + (f" of the method {method!r}" if method else "")
+        raise
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

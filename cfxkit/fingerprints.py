@@ -1,9 +1,8 @@
-"""Hashes of content: of files, tables, code and settings. They are the cache's keys."""
+"""Hashes of content: of files, tables and settings. They are the cache's keys."""
 
-import functools
+import datetime
 import hashlib
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +33,8 @@ def content_hash(value: Any) -> str:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except OSError as error:
             raise InputError(f"Cannot read {value}: {error.strerror}.") from None
-    return repr(sorted(value) if isinstance(value, set | frozenset) else value)
+    if isinstance(value, datetime.date | datetime.time):
+        return repr(value)
+    from cfxkit.code_fingerprints import Digest  # it hashes files and tables by this module
 
-
-@functools.cache
-def code_fingerprint(module: str) -> str:
-    """A hash of the source of the top-level package that holds `module`."""
-    top = sys.modules[module.partition(".")[0]]
-    files = [file for folder in getattr(top, "__path__", []) for file in sorted(Path(folder).rglob("*.py"))]
-    return fingerprint(files or Path(sys.modules[module].__file__ or ""))
+    return Digest().of(value)

@@ -10,19 +10,6 @@ hookimpl = pluggy.HookimplMarker("cfxkit")
 
 Components = Mapping[str, type]
 
-KINDS = {
-    "dataset": "cfxkit_datasets",
-    "recommender": "cfxkit_recommenders",
-    "cohort": "cfxkit_cohorts",
-    "history-filter": "cfxkit_history_filters",
-    "counterfactual-generator": "cfxkit_counterfactual_generators",
-    "explanation-selector": "cfxkit_explanation_selectors",
-    "reason-source": "cfxkit_reason_sources",
-    "ranker": "cfxkit_rankers",
-    "bias-metric": "cfxkit_bias_metrics",
-    "quality-metric": "cfxkit_quality_metrics",
-}
-
 
 @hookspec
 def cfxkit_datasets() -> Components:

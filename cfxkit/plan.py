@@ -5,9 +5,9 @@ from collections import Counter
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.errors import InputError
 from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
+from cfxkit.preparation import plan_costs, start_context
 from cfxkit.progress import Progress
 from cfxkit.results import Plan
-from cfxkit.runner import plan_costs, start_context
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
 

@@ -26,6 +26,9 @@ class Progress:
             disable=not (visible and self._console.is_terminal),
         )
 
+    def __reduce__(self) -> tuple[type["Progress"], tuple[bool]]:
+        return Progress, (False,)  # a worker has no terminal
+
     @contextmanager
     def task(self, description: str, total: int | None = None) -> Iterator[Advance]:
         """A bar of `total` steps, and the function that moves it on."""

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.data.dataset import Dataset
+from cfxkit.devices import DeviceChoice, resolve_device
 from cfxkit.progress import Advance
 from cfxkit.reasons.records import Ranking, Slate
 from cfxkit.records import Candidate, Filtering, Outcome, Proposal, Query
@@ -67,6 +68,11 @@ class Retraining:
     seed: int
     without: Indices
     """Rows of `data.train`."""
+    device_choice: DeviceChoice = "cpu"
+
+    @property
+    def device(self) -> str:
+        return resolve_device(self.device_choice)
 
 
 class Retrain(Protocol):
@@ -124,7 +130,9 @@ class Generator(Protocol):
 
     - `needs`: the capabilities that it uses, or a tuple of such sets of which the first on offer is granted;
     - `depth`: the length of ranking that it wants;
-    - `whole_run`: true to get all users in one batch, as sharing retrainings requires;
+    - `whole_run`: true to get all users in one batch, as sharing retrainings requires; or the name of a
+      capability, to get them only where that is granted;
+    - `batch_users`: how many users it wants at a time, if not 256;
     - `retrainings`: how many it asks for, for `cfxkit check`;
     - `validate(data)`: raises `InputError`, before any training, for options that do not fit the data.
     """

@@ -8,20 +8,23 @@ import attrs
 import numpy as np
 from attrs import frozen
 
+from cfxkit import boundary
 from cfxkit.arrays import Floats, Indices
 from cfxkit.config.pipeline import EVERYONE
 from cfxkit.config.restoring import restore_generator, restore_recommender
 from cfxkit.context import Context
-from cfxkit.data.dataset import Dataset, id_text
-from cfxkit.errors import InputError, suggest
-from cfxkit.methods import checked_choice
+from cfxkit.data.dataset import Dataset
+from cfxkit.errors import InputError
+from cfxkit.lookup import find_item, find_user
+from cfxkit.preparation import load_model
 from cfxkit.protocols import Influence, Model, Refit, WhatIf
 from cfxkit.ranking import best_unseen
 from cfxkit.records import Evidence, Outcome, Query
 from cfxkit.registry import Registry
 from cfxkit.results import Explanation, Run
-from cfxkit.run_folder import DATA, open_run
+from cfxkit.run_folder import as_run, open_data
 from cfxkit.what_if.models import Edited
+from cfxkit.what_if.probe import Probe
 from cfxkit.wording import answer_in_words
 
 Who = str | int | Sequence[Any] | Mapping[Any, float]
@@ -75,28 +78,50 @@ class Questions:
         generator: str | Mapping[str, Any] | None = None,
         plugins: Sequence[object] = (),
     ) -> None:
-        run = run if isinstance(run, Run) else open_run(run)
+        run = as_run(run)
         config, self._registry = run.manifest["config"], Registry.with_plugins(plugins)
-        self._data, self._seed = Dataset.load(run.folder / DATA), config["seed"]
+        self._data, self._seed = open_data(run), config["seed"]
         self._recommender = restore_recommender(recommender or config["recommender"], self._registry)
         self._offers = self._recommender.instance.offers
-        with self._recommender.blamed():
-            self._model: Model = self._recommender.instance.load(run.folder, self._data)
-        default = (
-            {"use": "verified", "budget": 0} if {"what-if", "refit"} & self._offers else {"use": "accent"}
-        )
+        self._model: Model = load_model(self._recommender, self._data, run.folder)
+        default = {"use": "verified", "budget": 0} if self.answers_why_not else {"use": "accent"}
         self._generator = {"use": generator} if isinstance(generator, str) else dict(generator or default)
 
     def recommend(self, who: Who, count: int = 10) -> Recommendations:
         subject = self._subject(who)
         return self._listed(*subject.top(count), subject.evidence)
 
+    @property
+    def answers_why_not(self) -> bool:
+        return bool({"what-if", "refit"} & set(self._offers))
+
+    def influence(self, who: Who) -> dict[str, float]:
+        """By item of the history, how far it raises the first recommendation's score; empty if unknown."""
+        subject = self._subject(who)
+        users, history, first = (
+            np.array([subject.user]),
+            subject.data.train.of(subject.user),
+            subject.top(1)[0],
+        )
+        if "what-if" in self._offers:
+            query = Query.whole(subject.user, subject.data)
+            values = Probe(query, cast(WhatIf, subject.model), subject.data.n_items).slopes(first)
+        elif "influence" in self._offers:
+            values = cast(Influence, subject.model).influence(users, first[None])[0]
+        else:
+            return {}
+        return dict(
+            zip((self._data.item_ids[item] for item in history), values.ravel().tolist(), strict=False)
+        )
+
     def what_if(self, who: Who, without: Iterable[Any], count: int = 10) -> Recommendations:
         """The list if these interactions were gone. They still count as seen."""
         subject = self._subject(who)
         users, history = np.array([subject.user]), subject.data.train.of(subject.user)
-        gone = [self._item(item) for item in ([without] if isinstance(without, str | int) else without)]
-        if foreign := [item for item in gone if item not in history]:
+        gone = [
+            find_item(self._data, item) for item in ([without] if isinstance(without, str | int) else without)
+        ]
+        if foreign := sorted(set(gone).difference(history.tolist())):
             raise InputError(f"{self._data.label(foreign[0])} is not in this user's training history.")
         if "what-if" in self._offers:
             scores = Edited(cast(WhatIf, subject.model), subject.data, {subject.user: gone}).score(users)[0]
@@ -136,19 +161,11 @@ class Questions:
         table = self._generator | ({} if rival is None else {"replacement": data.item_ids[order[rival]]})
         generator, start = restore_generator(table, self._recommender, self._registry), start or 0
         ranking = order[start : start + generator.depth]
-        query = Query(
-            subject.user,
-            history,
-            np.ones(len(history), bool),
-            ranking,
-            subject.scores[ranking],
-            order[:start],
-        )
+        query = Query.whole(subject.user, data, ranking, subject.scores[ranking], order[:start])
         context = Context(data, self._seed, model=subject.model).for_component(generator)
-        with generator.blamed():
-            (proposal,) = generator.instance.generate([query], context)
+        (proposal,) = boundary.generate(generator, context, [query])
         choice = min(proposal.candidates, key=lambda candidate: len(candidate.removed), default=None)
-        chosen = choice and checked_choice(choice, query, data.n_items)
+        chosen = choice and boundary.settled(choice, query)
         outcome = Outcome(
             subject.user, proposal.status(chosen), query.recommended, chosen, error=proposal.error
         )
@@ -157,7 +174,7 @@ class Questions:
         return attrs.evolve(Explanation.of(outcome, generator.name, EVERYONE, data), text=text)
 
     def _place(self, name: Any, order: Indices) -> int:
-        if not len(found := np.flatnonzero(order == (item := self._item(name)))):
+        if not len(found := np.flatnonzero(order == (item := find_item(self._data, name)))):
             raise InputError(
                 f"{self._data.label(item)} is in this user's history, so it is never recommended."
             )
@@ -165,13 +182,12 @@ class Questions:
 
     def _subject(self, who: Who) -> _Subject:
         if isinstance(who, str) or not isinstance(who, Iterable):
-            if (name := id_text(who)) not in self._data.user_index:
-                advice = suggest(name, self._data.user_ids)
-                raise InputError(f"Unknown user {name!r}. {advice} For a new user, give a list of items.")
-            user = self._data.user_index[name]
+            user = find_user(self._data, who, "For a new user, give a list of items.")
             return _Subject(user, self._data, self._model, self._model.score(np.array([user]))[0], "exact")
         liked = float(np.nanmax(self._data.train.ratings, initial=1))
-        rated = {self._item(item): who[item] if isinstance(who, Mapping) else liked for item in who}
+        rated = {
+            find_item(self._data, item): who[item] if isinstance(who, Mapping) else liked for item in who
+        }
         if not rated:
             raise InputError("A new user's history needs at least one item.")
         data = self._data.with_user(
@@ -190,11 +206,6 @@ class Questions:
             raise InputError(f"{self._recommender.name} cannot score a user whom it was not trained on.")
         model = self._model.with_last_user(data)
         return _Subject(users[0], data, model, model.score(users)[0], "refit")
-
-    def _item(self, name: Any) -> int:
-        if (text := id_text(name)) not in self._data.item_index:
-            raise InputError(f"Unknown item {text!r}. {suggest(text, self._data.item_ids)}")
-        return self._data.item_index[text]
 
     def _listed(self, items: Indices, scores: Floats, evidence: Evidence) -> Recommendations:
         ids, titles = ([names[item] for item in items] for names in (self._data.item_ids, self._data.titles))

@@ -1,44 +1,58 @@
 """A model's best unseen items."""
 
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
 import numpy as np
+from attrs import asdict, fields_dict, frozen
 
 from cfxkit.arrays import Floats, Indices, spans
 from cfxkit.data.dataset import Dataset
-from cfxkit.errors import ComponentError
+from cfxkit.data.packing import pack, unpack
 from cfxkit.protocols import Scores
 
 SCORES_AT_ONCE = 1 << 22
-# Deep enough for most generators, so that the methods of a run share one pass over the catalogue.
-_LEAST_DEPTH = 5
 
 
+@frozen(eq=False, slots=False)
 class Rankings:
-    """Remembers each user's top items."""
+    """Some users' best unseen items, best first."""
 
-    def __init__(self, model: Scores, data: Dataset, depth: int = 0) -> None:
-        self._model, self._data, self._depth = model, data, max(depth, _LEAST_DEPTH)
-        self._known: dict[int, tuple[Indices, Floats]] = {}
+    users: Indices
+    items: Indices
+    """[users, depth]"""
+    scores: Floats
+    """[users, depth], with -inf where no item is left."""
 
-    def top(self, users: Indices, depth: int) -> list[tuple[Indices, Floats]]:
-        """By user, up to `depth` unseen items, best first, and their scores."""
-        if depth > self._depth:
-            self._depth, self._known = depth, {}
-        missing = np.array([user for user in users.tolist() if user not in self._known], np.int64)
-        for span in spans(len(missing), SCORES_AT_ONCE // self._data.n_items):
-            batch = missing[span]
-            items, scores = best_unseen(self._model.score(batch), batch, self._data, self._depth)
-            counts = (scores > -np.inf).sum(1).tolist()
-            for user, row, values, count in zip(batch.tolist(), items, scores, counts, strict=True):
-                self._known[user] = row[:count], values[:count]
-        return [
-            (items[:depth], scores[:depth]) for items, scores in map(self._known.__getitem__, users.tolist())
-        ]
+    @classmethod
+    def of(cls, model: Scores, data: Dataset, depth: int, users: Indices) -> "Rankings":
+        batches = (users[span] for span in spans(len(users), SCORES_AT_ONCE // data.n_items))
+        return cls.joined([cls(own, *best_unseen(model.score(own), own, data, depth)) for own in batches])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rankings"]) -> "Rankings":
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in fields_dict(cls)))
+
+    def top(self, user: int, depth: int) -> tuple[Indices, Floats]:
+        """Up to `depth` items, and their scores."""
+        row, count = self._rows[user]
+        return self.items[row, : min(count, depth)], self.scores[row, : min(count, depth)]
+
+    @cached_property
+    def _rows(self) -> dict[int, tuple[int, int]]:
+        return dict(zip(self.users.tolist(), enumerate((self.scores > -np.inf).sum(1).tolist()), strict=True))
+
+    def to_bytes(self) -> bytes:
+        return pack(asdict(self, recurse=False))
+
+    @classmethod
+    def load(cls, source: Path | bytes) -> "Rankings":
+        return cls(**unpack(source))
 
 
 def best_unseen(scores: Floats, users: Indices, data: Dataset, depth: int) -> tuple[Indices, Floats]:
     """[users, depth] items and scores, best first; ties go to the lower index; -inf where none is left."""
-    if scores.shape != (len(users), data.n_items) or np.isnan(scores.max()):
-        raise ComponentError("The recommender must give every user a number for every item.")
     scores = scores.astype(np.result_type(scores, np.float32))
     rows, owners = data.train.rows(users)
     scores[owners, data.train.items[rows]] = -np.inf

@@ -1,15 +1,36 @@
 """What components pass each other. Users and items are dense indices here."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 from attrs import evolve, field, frozen
 
 from cfxkit.arrays import Floats, Indices, Mask
+from cfxkit.data.dataset import Dataset
 
 Status = Literal["found", "none_found", "budget_exhausted", "error"]
 Evidence = Literal["none", "estimated", "refit", "retrained", "exact"]
+
+
+_NO_ITEMS, _NO_SCORES = np.empty(0, np.int64), np.empty(0)
+
+
+def _items(items: "Iterable[int] | Indices") -> tuple[int, ...]:
+    return tuple(map(operator.index, items))
+
+
+def _item(item: "int | np.integer | None") -> int | None:
+    return None if item is None else operator.index(item)
+
+
+def _numbers(values: "Iterable[float] | Floats") -> tuple[float, ...]:
+    return tuple(values.tolist() if isinstance(values, np.ndarray) else values)
+
+
+def _candidates(candidates: "Iterable[Candidate]") -> "tuple[Candidate, ...]":
+    return (candidates,) if isinstance(candidates, Candidate) else tuple(candidates)
 
 
 @frozen(eq=False)
@@ -24,8 +45,26 @@ class Query:
     ranking: Indices
     """The best unseen items, best first: as many as the component's `depth`, where there are that many."""
     scores: Floats
-    above: Indices = field(factory=lambda: np.empty(0, np.int64))
+    above: Indices = _NO_ITEMS
     """Items that rank above the one in question and play no part, when that is not the first."""
+
+    @classmethod
+    def whole(
+        cls,
+        user: int,
+        data: Dataset,
+        ranking: Indices = _NO_ITEMS,
+        scores: Floats = _NO_SCORES,
+        above: Indices = _NO_ITEMS,
+    ) -> "Query":
+        """With all of the user's history removable."""
+        history = data.train.of(user)
+        return cls(user, history, np.ones(len(history), bool), ranking, scores, above)
+
+    @property
+    def removable_items(self) -> Indices:
+        """Oldest first."""
+        return self.history[self.removable]
 
     @property
     def recommended(self) -> int:
@@ -71,8 +110,8 @@ class Measured:
 class Candidate:
     """The claim that, without `removed`, `replacement` would beat the recommendation."""
 
-    removed: tuple[int, ...]
-    replacement: int | None = None
+    removed: tuple[int, ...] = field(converter=_items)
+    replacement: int | None = field(default=None, converter=_item)
     """None where the set claims no change."""
     evidence: Evidence = "estimated"
     holds: bool | None = None
@@ -86,16 +125,21 @@ class Candidate:
 class Proposal:
     """A generator's answer for one user."""
 
-    candidates: tuple[Candidate, ...] = ()
+    candidates: tuple[Candidate, ...] = field(default=(), converter=_candidates)
     """Most favoured first; empty where none was found."""
     exhausted: bool = False
     """Whether the search stopped because its budget ran out."""
     error: str | None = None
     """Why this user could not be worked on."""
-    protected: tuple[int, ...] = ()
+    protected: tuple[int, ...] = field(default=(), converter=_items)
     """Items that the selector must not bring into a set either."""
-    importance: tuple[float, ...] = ()
+    importance: tuple[float, ...] = field(default=(), converter=_numbers)
     """By item of the history, how much it speaks for the recommendation, if the generator can say."""
+
+    @classmethod
+    def of(cls, removed: "Sequence[int] | Indices", replacement: int | None = None) -> "Proposal":
+        """With one set, or with none if `removed` is empty."""
+        return cls([Candidate(removed, replacement)] if len(removed) else [])
 
     def status(self, chosen: Candidate | None) -> Status:
         return (
@@ -142,3 +186,8 @@ class Outcome:
     filterings: tuple[tuple[str, Filtering], ...] = ()
     """Each filter's name and account, for those that gave one."""
     importance: tuple[float, ...] = ()
+
+    @property
+    def removed(self) -> Indices:
+        """The chosen set; empty where there is none."""
+        return np.array(self.chosen.removed if self.chosen else (), np.int64)

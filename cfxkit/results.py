@@ -8,10 +8,12 @@ import attrs
 import numpy as np
 from attrs import field, frozen
 
+from cfxkit.config.pipeline import MODEL_PREFIX
 from cfxkit.data.dataset import Dataset
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import ReasonOutcome
 from cfxkit.records import Evidence, Outcome, Status
+from cfxkit.user_values import UserValues
 from cfxkit.wording import explain_in_words, rank_in_words
 
 if TYPE_CHECKING:
@@ -146,6 +148,11 @@ class Measurement:
     n: int
 
 
+def is_accuracy(row: Measurement) -> bool:
+    """Whether it is about the recommender's ranking of sampled items."""
+    return row.method.startswith(MODEL_PREFIX) and row.metric in ("ndcg@10", "hr@10")
+
+
 @frozen
 class Comparison:
     """A method minus the baseline, over the `n` users who count for both."""
@@ -219,11 +226,14 @@ class Plan:
 
 @frozen(repr=False)
 class Run:
+    """A finished run."""
+
     folder: Path
     explanations: Sequence[Explanation | ReasonExplanation]
     metrics: Sequence[Measurement]
     comparisons: Sequence[Comparison]
     manifest: dict[str, Any]
+    by_user: UserValues = field(eq=False)
 
     @property
     def caveats(self) -> list[Caveat]:
@@ -236,10 +246,14 @@ class Run:
         raise KeyError(f"The run has no {metric!r} for the method {method!r} in the cohort {cohort!r}.")
 
     def frame(
-        self, table: Literal["explanations", "metrics", "comparisons"] = "explanations"
+        self, table: Literal["explanations", "metrics", "comparisons", "users"] = "explanations"
     ) -> "pd.DataFrame":
+        """`users` has a row for each user and a column for each method and metric that is a plain mean."""
         import pandas as pd
 
+        if table == "users":
+            values = pd.DataFrame(self.by_user.columns, pd.Index(self.by_user.users, name="user"))
+            return values.rename_axis(columns=["method", "metric"])
         return pd.DataFrame([attrs.asdict(row) for row in getattr(self, table)])
 
     def __repr__(self) -> str:

@@ -3,22 +3,27 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 import msgspec
+from safetensors import SafetensorError
 
+from cfxkit.cache import claim
 from cfxkit.config.component import plain
+from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError
 from cfxkit.results import Comparison, Explanation, Measurement, ReasonExplanation, Run
+from cfxkit.user_values import UserValues
 
 FORMAT = 1
 DATA, REPORT = "data.safetensors", "report.html"
 _EXPLANATIONS, _METRICS, _COMPARISONS = "explanations.jsonl", "metrics.json", "comparisons.json"
-_MANIFEST = "manifest.json"
+_MANIFEST, _BY_USER = "manifest.json", "user_metrics.safetensors"
 _OWNER = ".cfxkit-run-"
 """Starts the name of an empty file; the rest is the key of the run that owns the folder."""
 _DRAFT = ".draft-"
@@ -48,7 +53,10 @@ class RunFolder:
         if len(list(self.path.glob(f"{_OWNER}*"))) > 1:  # another run claimed it in the same instant
             self._marker.unlink()
             self._refuse_if_taken()
-        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=self.path) as draft:
+        with claim(self.path / ".lock"), tempfile.TemporaryDirectory(prefix=_DRAFT, dir=self.path) as draft:
+            for abandoned in self.path.glob(f"{_DRAFT}*"):  # by a run that was killed
+                if not abandoned.samefile(draft):
+                    shutil.rmtree(abandoned, ignore_errors=True)
             yield Path(draft)
             for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == _MANIFEST):
                 if file.is_dir():
@@ -80,6 +88,7 @@ def write_tables(run: Run, folder: Path) -> None:
     )
     _write_json(folder / _METRICS, run.metrics)
     _write_json(folder / _COMPARISONS, run.comparisons)
+    (folder / _BY_USER).write_bytes(run.by_user.to_bytes())
     run.manifest["files"] = sorted(file.name for file in folder.iterdir())
     _write_json(folder / _MANIFEST, run.manifest)
 
@@ -93,22 +102,50 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
             raise InputError(
                 f"{path} has format {manifest.get('format')}; this cfxkit reads format {FORMAT}."
             )
+        explanations = [
+            msgspec.convert(line, ReasonExplanation)
+            if "ranking" in line
+            else msgspec.convert(line, Explanation)
+            for line in msgspec.json.Decoder(dict[str, Any]).decode_lines((path / _EXPLANATIONS).read_bytes())
+        ]
         return Run(
             path,
-            [
-                msgspec.convert(line, ReasonExplanation)
-                if "ranking" in line
-                else msgspec.convert(line, Explanation)
-                for line in msgspec.json.Decoder(dict[str, Any]).decode_lines(
-                    (path / _EXPLANATIONS).read_bytes()
-                )
-            ],
+            explanations,
             msgspec.json.decode((path / _METRICS).read_bytes(), type=list[Measurement]),
             msgspec.json.decode((path / _COMPARISONS).read_bytes(), type=list[Comparison]),
             manifest,
+            UserValues.load(path / _BY_USER) if (path / _BY_USER).exists() else _values_in(explanations),
         )
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, msgspec.DecodeError, SafetensorError) as error:
         raise InputError(f"{path} does not hold a finished run: {error}") from None
+
+
+def open_data(run: Run) -> Dataset:
+    try:
+        return Dataset.load(run.folder / DATA)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"Cannot read {run.folder / DATA}: {error}. Repeat the run to write it again."
+        ) from None
+
+
+def as_run(run: Run | str | os.PathLike[str]) -> Run:
+    return run if isinstance(run, Run) else open_run(run)
+
+
+def _values_in(explanations: Sequence[Explanation | ReasonExplanation]) -> UserValues:
+    """For a folder of cfxkit 0.2 or earlier: the values that its explanations show by themselves."""
+    values: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    checked = {row.method for row in explanations if getattr(row, "holds", None) is not None}
+    for row in explanations:
+        values[row.method, "found_rate"][row.user] = found = row.status == "found"
+        if isinstance(row, ReasonExplanation) and row.positives:
+            values[row.method, "hit@1"][row.user] = found and row.ranking[0] in row.positives
+        if isinstance(row, Explanation) and found:
+            values[row.method, "size"][row.user] = len(row.removed)
+        if isinstance(row, Explanation) and row.method in checked:
+            values[row.method, "caused_rate"][row.user] = bool(row.holds)
+    return UserValues.of(list(dict.fromkeys(row.user for row in explanations)), values)
 
 
 def _write_json(path: Path, value: Any) -> None:

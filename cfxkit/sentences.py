@@ -12,7 +12,7 @@ from cfxkit.config.options import EmbedderName, option
 from cfxkit.fingerprints import fingerprint
 from cfxkit.pretrained import Pretrained, loading, without_loading_bars
 from cfxkit.progress import Progress
-from cfxkit.store import Store
+from cfxkit.store import EMBEDDINGS, Store
 
 DEFAULT_EMBEDDER = EmbedderName("sentence-transformers/all-MiniLM-L6-v2")
 _TEXTS_PER_SAVE = 4096
@@ -26,15 +26,15 @@ def embedder_option() -> Any:
     return option(DEFAULT_EMBEDDER, "A sentence-transformers model: its Hugging Face name or its folder.")
 
 
-def embed(texts: Sequence[str], name: str, progress: Progress) -> Floats:
+def embed(texts: Sequence[str], name: str, progress: Progress, device: str) -> Floats:
     """[texts, width]. A text longer than the model reads is the length-weighted mean of its pieces."""
-    source, store = Pretrained.locate(name), Store("embeddings")
+    source, store = Pretrained.locate(name), Store(EMBEDDINGS)
     keys = {text: fingerprint(source.identity, text) for text in dict.fromkeys(texts)}
     known = store.get(keys.values())
     if missing := sorted((text for text, key in keys.items() if key not in known), key=len):
         with progress.task("  embedding", len(missing)) as advance:
             for span in spans(len(missing), _TEXTS_PER_SAVE):
-                vectors = _encode(_load(source), missing[span])
+                vectors = _encode(_load(source, device), missing[span])
                 fresh = {keys[text]: row.tobytes() for text, row in zip(missing[span], vectors, strict=True)}
                 store.put(fresh)
                 known |= fresh
@@ -43,13 +43,13 @@ def embed(texts: Sequence[str], name: str, progress: Progress) -> Floats:
 
 
 @functools.lru_cache(maxsize=2)
-def _load(source: Pretrained) -> Any:
+def _load(source: Pretrained, device: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
     # Half precision, which some models default to, is slower on a CPU.
     options = {"dtype": "float32", "use_safetensors": True}
     with loading(source.name), without_loading_bars():
-        return SentenceTransformer(source.name, revision=source.revision, model_kwargs=options)
+        return SentenceTransformer(source.name, revision=source.revision, device=device, model_kwargs=options)
 
 
 def _encode(model: Any, texts: list[str]) -> Floats:

@@ -1,25 +1,23 @@
 """Times a run's stages, and keeps their results in a cache keyed by content."""
 
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-import platformdirs
 from attrs import define
 
-from cfxkit.errors import InputError
-from cfxkit.fingerprints import code_fingerprint, fingerprint
+from cfxkit.cache import STAGES, Entry, cache_folder, claim
+from cfxkit.code_fingerprints import core_fingerprint
+from cfxkit.errors import in_stage
+from cfxkit.execution.jobs import Jobs, records_of
+from cfxkit.fingerprints import fingerprint
 from cfxkit.progress import Progress
 
 _T = TypeVar("_T")
-
-_CHECKSUM = "checksum"
+_RESULT, _SECONDS = "result.msgpack", "first.seconds"
 
 
 @define
@@ -30,22 +28,22 @@ class Stage:
     cached: bool = False
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("CFXKIT_CACHE") or platformdirs.user_cache_dir("cfxkit")).expanduser()
-
-
 class Stages:
     def __init__(self, progress: Progress) -> None:
         self.log: list[Stage] = []
-        self._progress, self._folder = progress, cache_folder() / "stages"
+        self.first_seconds: list[float] = []
+        """For each of `log`, what it took when it was worked out, which may have been in an earlier run."""
+        self.jobs = Jobs()
+        self._progress, self._folder = progress, cache_folder() / STAGES
 
     @contextmanager
     def timed(self, name: str, method: str | None = None) -> Iterator[Stage]:
         stage, start, title = Stage(name, method), time.perf_counter(), f"{name} {method or ''}".strip()
-        with self._progress.task(title):
+        with self._progress.task(title), in_stage(name, method):
             yield stage
         stage.seconds = round(time.perf_counter() - start, 4)
         self.log.append(stage)
+        self.first_seconds.append(stage.seconds)
         self._progress.say(f"{title}: {'cached' if stage.cached else f'{stage.seconds:.2f} s'}")
 
     def files(
@@ -59,61 +57,34 @@ class Stages:
         worth_keeping: Callable[[_T], bool] = lambda result: True,
     ) -> _T:
         """A stage's result, from the folder that `save` filled for the same `key` if that is intact."""
-        entry = self._folder / f"{name}-{fingerprint(key, code_fingerprint(__name__))[:32]}"
-        with self.timed(name, method) as stage:
-            stage.cached = _intact(entry)
+        entry = Entry(self._folder / f"{name}-{fingerprint(key, core_fingerprint())[:32]}")
+        waiting = f"Waiting for another run that is working on {name}."
+        with self.timed(name, method) as stage, claim(entry.lock, lambda: self._progress.say(waiting)):
+            stage.cached = entry.is_intact()
             if stage.cached:
-                return load(entry)
-            with self._draft() as draft:
-                result = compute()
+                with suppress(OSError):
+                    os.utime(entry.folder)  # pruning goes by last use
+                result, seconds = load(entry.folder), float((entry.folder / _SECONDS).read_text())
+            else:
+                start = time.perf_counter()
+                with self.jobs.keeping_parts_in(entry.parts):
+                    result = compute()
+                seconds = round(time.perf_counter() - start, 4)
                 if worth_keeping(result):
-                    save(result, draft)
-                    (draft / _CHECKSUM).write_text(_checksum(draft))
-                    _publish(draft, entry)
-            return result
+                    with entry.writing() as folder:
+                        save(result, folder)
+                        (folder / _SECONDS).write_text(str(seconds))
+        self.first_seconds[-1] = seconds
+        return result
 
     def value(self, name: str, key: str, compute: Callable[[], _T], hint: Any, **options: Any) -> _T:
-        """As `files`, for a result of type `hint` that JSON can hold."""
-
-        def save(result: _T, folder: Path) -> None:
-            (folder / "result.json").write_bytes(
-                msgspec.json.encode(result, enc_hook=lambda scalar: scalar.item())
-            )
-
-        def load(folder: Path) -> Any:
-            return msgspec.json.decode((folder / "result.json").read_bytes(), type=hint)
-
-        return self.files(name, key, compute, save, load, **options)
-
-    @contextmanager
-    def _draft(self) -> Iterator[Path]:
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self._folder))
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the cache {self._folder}: {error.strerror}. Set CFXKIT_CACHE elsewhere."
-            ) from None
-        try:
-            yield draft
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def _checksum(entry: Path) -> str:
-    files = [file for file in entry.rglob("*") if file.is_file() and file.name != _CHECKSUM]
-    return fingerprint({file.relative_to(entry).as_posix(): file for file in files})
-
-
-def _intact(entry: Path) -> bool:
-    try:
-        return (entry / _CHECKSUM).read_bytes() == _checksum(entry).encode()
-    except (OSError, InputError):
-        return False
-
-
-def _publish(draft: Path, entry: Path) -> None:
-    if not _intact(entry):
-        shutil.rmtree(entry, ignore_errors=True)
-        with suppress(OSError):  # another run may have just published the same result
-            draft.rename(entry)
+        """As `files`, for records of type `hint`."""
+        codec = records_of(hint)
+        return self.files(
+            name,
+            key,
+            compute,
+            lambda result, folder: (folder / _RESULT).write_bytes(codec.encode(result)),
+            lambda folder: codec.decode((folder / _RESULT).read_bytes()),
+            **options,
+        )

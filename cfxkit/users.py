@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from cfxkit import boundary
 from cfxkit.config.pipeline import EVERYONE, Users
 from cfxkit.context import Context
-from cfxkit.errors import InputError, suggest
+from cfxkit.errors import InputError, in_stage, suggest
 
 _MOST_UNKNOWN_NAMED = 5
 
@@ -30,9 +31,9 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
     free = data.train.lengths <= (settings.max_history or np.inf)
     chosen: dict[int, str] = {}
     for cohort in settings.cohorts:
-        with cohort.blamed():
-            members = cohort.instance.members(context.for_component(cohort))
-            members = members[free[members]][: settings.per_cohort]
+        with in_stage("users"):
+            members = boundary.members(cohort, context.for_component(cohort))
+        members = members[free[members]][: settings.per_cohort]
         chosen |= dict.fromkeys(members.tolist(), cohort.name)
         free[members] = False
     if settings.others or not settings.cohorts:

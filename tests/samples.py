@@ -13,6 +13,8 @@ from cfxkit.llm.client import LLMs
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.progress import Progress
 from cfxkit.ranking import Rankings
+from cfxkit.testing import small_items, small_log
+from cfxkit.testing.samples import TOPICS
 from cfxkit_datasets.sources import Table
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.model import NeuMFModel
@@ -20,17 +22,7 @@ from cfxkit_recbole.network import Network
 from cfxkit_recbole.neumf import NeuMF
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-
-
-def taste_log(users=60, items=45, seed=0):
-    """Users of three tastes, who mostly pick items of their own taste and rate those higher."""
-    rng, rows = np.random.default_rng(seed), []
-    for user in range(users):
-        liked = np.arange(items) % 3 == user % 3
-        chances = np.where(liked, 12.0, 1.0) / (np.arange(items) + 8)
-        for time, item in enumerate(rng.choice(items, rng.integers(6, 16), False, chances / chances.sum())):
-            rows.append((f"u{user}", f"i{item}", rng.integers(1, 3) + 3 * liked[item], time))
-    return pd.DataFrame(rows, columns=["user", "item", "rating", "timestamp"])
+taste_log, taste_items = small_log, small_items
 
 
 def odd_log():
@@ -98,15 +90,8 @@ def stages(run, cached):
     return [(stage["name"], stage["method"]) for stage in run.manifest["stages"] if stage["cached"] == cached]
 
 
-TOPICS = ("pirates", "cooking", "astronomy")
 _THINGS = "coins maps hats clocks stamps shells dolls cars rugs lamps knives radios kites vases boots"
 SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def taste_items(items=45):
-    """Titles and descriptions that give away the tastes of `taste_log`."""
-    rows = [(f"i{item}", f"Volume {item}", f"A book about {TOPICS[item % 3]}.") for item in range(items)]
-    return pd.DataFrame(rows, columns=["item", "title", "description"])
 
 
 def llm(**settings):
@@ -139,7 +124,5 @@ def fitted(recommender, data):
 
 def queries(model, data, depth=20, users=None):
     users = np.arange(data.n_users) if users is None else np.array(users)
-    return [
-        cfxkit.Query(user, data.train.of(user), np.ones(data.train.lengths[user], bool), *top)
-        for user, top in zip(users.tolist(), Rankings(model, data).top(users, depth), strict=True)
-    ]
+    rankings = Rankings.of(model, data, depth, users)
+    return [cfxkit.Query.whole(user, data, *rankings.top(user, depth)) for user in users.tolist()]

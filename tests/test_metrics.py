@@ -6,7 +6,7 @@ from scipy.spatial.distance import jensenshannon
 
 from cfxkit import Candidate, Context, Explanation, Outcome
 from cfxkit.evaluation.resampling import Resampler, mcnemar_p, only_mean
-from cfxkit.report.popularity_figure import group_points
+from cfxkit.report.position_figures import group_points
 from cfxkit_popularity.cohorts import Blockbuster, Niche
 from cfxkit_popularity.metrics import Epd, Pds, Pjs
 

@@ -20,7 +20,7 @@ def test_the_oracle_pipeline_gives_the_authors_answers(shared):
     for line in (shared / "oracle" / "expected.jsonl").read_text().splitlines():
         expected = json.loads(line)
         user, row = np.array([data.user_ids.index(expected["user"])]), ours[expected["user"]]
-        ((top, scores),) = Rankings(model, data).top(user, 5)
+        top, scores = Rankings.of(model, data, 5, user).top(user[0], 5)
         assert [data.item_ids[item] for item in top] == expected["top"]
         assert row.recommended == expected["top"][0]
         np.testing.assert_allclose(scores, expected["scores"], atol=1e-4)

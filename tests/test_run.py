@@ -112,7 +112,8 @@ def test_users_with_one_item_or_all_or_all_but_one_get_a_status(pipeline, object
 def test_batch_size_and_other_users_change_nothing(pipeline, monkeypatch):
     pipeline["methods"]["random"] = {"generator": {"use": "random", "size": 2}, "filters": ["random"]}
     whole = cfxkit.run(pipeline, out="whole").explanations
-    monkeypatch.setattr("cfxkit.chain.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit_accent.generators.Accent.batch_users", 7)
     monkeypatch.setenv("CFXKIT_CACHE", "another")
     assert cfxkit.run(pipeline, out="batched").explanations == whole
     assert cfxkit.run(pipeline, overrides={"users.ids": ["u7"]}).explanations == [

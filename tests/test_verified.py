@@ -64,7 +64,8 @@ def effect(user, items):
 
 
 def setting(world):
-    tops = Rankings(world, DATA).top(USERS, 10)
+    rankings = Rankings.of(world, DATA, 10, USERS)
+    tops = [rankings.top(user, 10) for user in USERS.tolist()]
     queries = [
         Query(user, DATA.train.of(user), np.ones(DATA.train.lengths[user], bool), *tops[user])
         for user in USERS
@@ -215,7 +216,7 @@ def test_their_own_checks_stay_on_without_verify_and_ignore_the_cache(checked, m
     rows = [row for row in run.explanations if row.method != "accent" and row.status == "found"]
     assert {(row.evidence, row.holds) for row in rows} == {("retrained", True)}
     monkeypatch.setenv("CFXKIT_CACHE", "another")
-    monkeypatch.setattr("cfxkit.chain.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 7)
     del checked["methods"]["verified"]
     assert cfxkit.run(checked, out="second").explanations == [
         row for row in run.explanations if row.method != "verified"

@@ -2,16 +2,19 @@
 
 import typing
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import attrs
 from attrs import frozen
 
+from cfxkit.code_fingerprints import Digest
 from cfxkit.config.options import EmbedderName, MethodName, alternatives, is_frame, option_fields
-from cfxkit.errors import ComponentError, InputError
-from cfxkit.fingerprints import code_fingerprint, fingerprint
+from cfxkit.errors import ClusterError, ComponentError, InputError, is_full_disk
+from cfxkit.fingerprints import fingerprint
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.pretrained import Pretrained
 from cfxkit.registry import Registration
@@ -19,7 +22,7 @@ from cfxkit.registry import Registration
 _T = TypeVar("_T")
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Component(Generic[_T]):
     registration: Registration
     instance: _T
@@ -32,7 +35,7 @@ class Component(Generic[_T]):
     def name(self) -> str:
         return self.registration.name
 
-    @property
+    @cached_property
     def options(self) -> dict[str, Any]:
         return {
             field.name: getattr(self.instance, field.name)
@@ -55,6 +58,11 @@ class Component(Generic[_T]):
         return typing.cast(int, getattr(self.instance, "depth", 1))
 
     @property
+    def whole_run(self) -> bool:
+        whole = getattr(self.instance, "whole_run", False)
+        return whole in self.needs if isinstance(whole, str) else bool(whole)
+
+    @property
     def method_references(self) -> dict[str, str]:
         """By option, the other method that it names."""
         return self._options_of_type(MethodName)
@@ -72,27 +80,49 @@ class Component(Generic[_T]):
 
     def fingerprint(self, without: Collection[str] = ()) -> str:
         """Changes with the options, the files and models that they name, and the component's code."""
-        code = code_fingerprint(self.registration.cls.__module__)
         embedders = [Pretrained.locate(name).identity for name in self.embedders]
         llm = self.llm and [self.llm.identity(), self.llm.context_tokens]
-        options = plain(
-            {name: value for name, value in self.options.items() if name not in without}, keep_content=True
-        )
-        return fingerprint(self.registration.kind, self.name, options, code, embedders, llm)
+        options = {name: value for name, value in self._option_fingerprints.items() if name not in without}
+        return fingerprint(self.registration.kind, self.name, options, self._code[0], embedders, llm)
+
+    @property
+    def packages(self) -> list[str]:
+        """Those that hold its code, and that a worker may lack."""
+        return self._code[1]
+
+    # Both are taken once, as a component may change what it refers to while it runs.
+    @cached_property
+    def _option_fingerprints(self) -> dict[str, str]:
+        return {name: fingerprint(plain(value, keep_content=True)) for name, value in self.options.items()}
+
+    @cached_property
+    def _code(self) -> tuple[str, list[str]]:
+        digest, cls = Digest(), self.registration.cls
+        state = None if attrs.has(cls) else digest.of(self.instance)
+        code = fingerprint(digest.of_class(cls), state, self.registration.version)
+        packages = {name for name, source in digest.packages.items() if source} | {
+            cls.__module__.partition(".")[0]
+        }
+        return code, sorted(packages - {"cfxkit", "__main__"})
 
     def describe(self) -> dict[str, Any]:
-        return {"use": self.name, **plain(self.options)}
+        return {"use": self.registration.reference or self.name, **plain(self.options)}
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Names this component in any unforeseen error."""
+        """Names this component in any unforeseen error, unless one that it called is named already."""
         try:
             yield
-        except (InputError, MemoryError):
+        except (InputError, ClusterError, MemoryError, CancelledError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if is_full_disk(error) or getattr(error, "names_culprit", False):
+                raise
             who = self.registration
-            raise ComponentError(f"The {who.kind} {who.name!r} of {who.package} failed: {error}") from error
+            cause = error if isinstance(error, ComponentError) else f"{error} ({type(error).__name__})"
+            blame = ComponentError(f"The {who.kind} {who.name!r} of {who.package} failed: {cause}")
+            blame.names_culprit = True
+            raise blame from error
 
 
 def choices_of_needs(component: object) -> list[frozenset[str]]:
@@ -103,13 +133,16 @@ def choices_of_needs(component: object) -> list[frozenset[str]]:
 
 
 def plain(value: Any, keep_content: bool = False) -> Any:
-    """`value` in JSON's types. With `keep_content`, paths and DataFrames stay as they are."""
+    """`value` in JSON's types. With `keep_content`, whatever is no list or mapping stays as it is."""
     if isinstance(value, Component):
         return value.describe()
-    if attrs.has(type(value)):
+    if attrs.has(type(value)) and not keep_content:
         value = attrs.asdict(value, recurse=False)
     if isinstance(value, Mapping):
-        return {key: plain(entry, keep_content) for key, entry in value.items()}
+        return {
+            key if isinstance(key, str) else repr(key): plain(entry, keep_content)
+            for key, entry in value.items()
+        }
     if isinstance(value, list | tuple):
         return [plain(entry, keep_content) for entry in value]
     if keep_content or isinstance(value, str | int | float | None):
@@ -119,5 +152,5 @@ def plain(value: Any, keep_content: bool = False) -> Any:
         if is_frame(value)
         else str(value)
         if isinstance(value, Path)
-        else repr(value)
+        else f"{value!r:.200}"
     )

@@ -62,7 +62,7 @@ def _set(node: Any, steps: list[str], value: Any, key: str) -> Any:
     step, *rest = steps
     if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
         return [_set(entry, rest, value, key) if at == int(step) else entry for at, entry in enumerate(node)]
-    if isinstance(node, str):
+    if isinstance(node, str | type):
         node = {"use": node}
     if not isinstance(node, Mapping):
         raise InputError(f"Cannot set {key!r}: there is no table or list entry for {step!r}.")

@@ -64,13 +64,23 @@ def join_key(parent: str, name: str) -> str:
 
 
 def option_fields(cls: type) -> Iterator[tuple["attrs.Attribute[Any]", Any]]:
-    """Each option of an attrs class with its type."""
+    """Each option with its type. Only attrs classes have any."""
+    if not attrs.has(cls):
+        return iter(())
     hints = typing.get_type_hints(cls)
     return (
         (field, hints.get(field.name, Any))
         for field in attrs.fields(cls)
         if field.init and field.metadata.get("option", True)
     )
+
+
+def unreadable_options(cls: type) -> str | None:
+    try:
+        option_fields(cls)
+    except Exception as error:
+        return f"has an annotation that cannot be resolved: {error}"
+    return None
 
 
 def build(cls: type[_T], table: Mapping[str, Any], key: str, folder: Path, problems: Problems) -> _T | None:
@@ -93,7 +103,7 @@ def build(cls: type[_T], table: Mapping[str, Any], key: str, folder: Path, probl
     if len(problems.found) == before:
         try:
             return cls(**values)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             problems.add(key, str(error))
     return None
 

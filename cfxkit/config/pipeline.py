@@ -10,6 +10,7 @@ from attrs import field, frozen, validators
 from cfxkit.config.component import Component
 from cfxkit.config.options import option
 from cfxkit.data.source import DataSource
+from cfxkit.devices import DeviceChoice
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.protocols import Cohort, Generator, HistoryFilter, Ranker, ReasonSelector, Recommender, Selector
 from cfxkit.reasons.slates import CandidateSettings
@@ -103,6 +104,7 @@ class Pipeline:
     methods: dict[str, Method | ReasonMethod]
     evaluate: Evaluation
     name: str
+    device: DeviceChoice = "cpu"
 
     @property
     def counterfactual_methods(self) -> dict[str, Method]:
@@ -116,6 +118,16 @@ class Pipeline:
         """`evaluate.baseline` for methods of its kind, and the first of their own for the others."""
         peers = self.reason_methods if name in self.reason_methods else self.counterfactual_methods
         return next((peer for peer in peers if peer == self.evaluate.baseline), next(iter(peers)))
+
+    @property
+    def components(self) -> list[Component[Any]]:
+        return [
+            self.data,
+            self.recommender,
+            *self.users.cohorts,
+            *self.method_components,
+            *self.evaluate.metrics,
+        ]
 
     @property
     def method_components(self) -> list[Component[Any]]:

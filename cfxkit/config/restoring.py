@@ -1,8 +1,8 @@
-"""Components made again from a run's manifest."""
+"""Single components, outside a pipeline: as a run's manifest records them, or as a caller gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from cfxkit.config.component import Component
 from cfxkit.config.options import alternatives, option_fields
@@ -11,20 +11,27 @@ from cfxkit.errors import InputError
 from cfxkit.registry import Registry
 
 
-def restore(
-    kind: str, saved: Mapping[str, Any], llm: Mapping[str, Any], registry: Registry
+def make_component(
+    kind: str,
+    value: Any,
+    llm: Mapping[str, Any] | None = None,
+    on_offer: Iterable[str] = (),
+    registry: Registry | None = None,
+    where: str = "The component",
 ) -> Component[Any]:
-    """One component from its table in a manifest."""
-    reader = Reader(registry, Path().resolve())
-    reader.read_llm(_set_only(llm))
-    component: Component[Any] = reader.component(kind, _set_only(saved), kind)
-    reader.problems.raise_any("The run's settings")
+    """From anything that a pipeline takes, but no file is run. None counts as not set, as in a manifest."""
+    reader = Reader(registry or Registry(), Path().resolve())
+    reader.read_llm(_set_only(llm or {}))
+    reader.on_offer = frozenset(on_offer)
+    component: Component[Any] = reader.component(
+        kind, _set_only(value) if isinstance(value, Mapping) else value, kind
+    )
+    reader.problems.raise_any(where)
     return component
 
 
 def restore_recommender(saved: Any, registry: Registry) -> Component[Any]:
     """From an object, or from a manifest's table less its files, as the run's folder holds what they gave."""
-    reader = Reader(registry, Path().resolve())
     if isinstance(saved, Mapping):
         try:
             options = option_fields(registry.find("recommender", saved["use"]).cls)
@@ -32,24 +39,21 @@ def restore_recommender(saved: Any, registry: Registry) -> Component[Any]:
             raise InputError(
                 f"Pass the run's recommender again, as recommender= or plugins=: {error}"
             ) from None
-        files = [field.name for field, hint in options if Path in alternatives(hint)]
-        saved = _set_only({**saved, **dict.fromkeys(files)})
-    recommender: Component[Any] = reader.recommender(saved)
-    reader.problems.raise_any("The run's settings")
-    return recommender
+        saved = {**saved, **{field.name: None for field, hint in options if Path in alternatives(hint)}}
+    return make_component("recommender", saved, registry=registry, where="The run's settings")
 
 
 def restore_generator(
     table: Mapping[str, Any], recommender: Component[Any], registry: Registry
 ) -> Component[Any]:
-    reader = Reader(registry, Path().resolve())
+    reader = Reader(registry, Path().resolve(), runs_files=True)  # it is the caller's, not the run's
     reader.on_offer = frozenset(recommender.instance.offers)
-    if generator := reader.component("counterfactual-generator", table, "generator"):
+    generator: Component[Any] = reader.component("counterfactual-generator", table, "generator")
+    if generator:
         reader.check_capabilities("generator", generator.name, generator.needs, recommender)
     reader.problems.raise_any("The question")
-    return cast(Component[Any], generator)
+    return generator
 
 
 def _set_only(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A manifest has None for options that were not set."""
     return {name: value for name, value in table.items() if value is not None}

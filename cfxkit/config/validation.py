@@ -3,12 +3,12 @@
 import graphlib
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import attrs
 
 from cfxkit.config.component import Component, choices_of_needs
-from cfxkit.config.options import Problems, build, join_key
+from cfxkit.config.options import Problems, build, join_key, unreadable_options
 from cfxkit.config.pipeline import (
     MODEL_PREFIX,
     Evaluation,
@@ -18,18 +18,22 @@ from cfxkit.config.pipeline import (
     Users,
     running_order,
 )
+from cfxkit.devices import DeviceChoice
 from cfxkit.errors import suggest
+from cfxkit.kinds import METRIC, lacks
 from cfxkit.llm.asking import AsksLLM
 from cfxkit.llm.settings import LLMSettings
+from cfxkit.protocols import Capability
 from cfxkit.reasons.slates import CandidateSettings
 from cfxkit.registry import Registration, Registry
 from cfxkit.verification.trials import RetrainSettings
 
 _Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings, CandidateSettings)
 
-_SECTIONS = ["seed", "data", "recommender", "users", "llm", "candidates", "methods", "evaluate"]
+_CAPABILITIES = get_args(Capability)
+_SECTIONS = ["seed", "device", "data", "recommender", "users", "llm", "candidates", "methods", "evaluate"]
 _CHECKS = ("retrain", "refit")
-_DEFAULT_SOURCE = "table"
+DEFAULT_SOURCE = "table"
 _DEFAULT_SELECTOR = "smallest"
 _DEFAULT_REASON_SELECTOR = "causalx"
 _DEFAULT_RANKER = "similarity"
@@ -38,7 +42,7 @@ _DEFAULT_METRICS = ["pds", "epd", "pjs"]
 
 def validate(document: Mapping[str, Any], path: Path | None, registry: Registry) -> Pipeline:
     """`path` is the document's file, if it has one."""
-    reader = Reader(registry, (path.parent if path else Path()).resolve())
+    reader = Reader(registry, (path.parent if path else Path()).resolve(), runs_files=True)
     pipeline = reader.pipeline(document, path.stem if path else "run")
     reader.problems.raise_any(str(path or "The pipeline"))
     return pipeline
@@ -47,7 +51,9 @@ def validate(document: Mapping[str, Any], path: Path | None, registry: Registry)
 class Reader:
     """A part that is wrong becomes None, so that reading goes on; `problems` then has the reason."""
 
-    def __init__(self, registry: Registry, folder: Path) -> None:
+    def __init__(self, registry: Registry, folder: Path, runs_files: bool = False) -> None:
+        """Only the user's own pipeline `runs_files`: the Python files that it names."""
+        self.runs_files = runs_files
         self.registry, self.folder, self.problems = registry, folder, Problems()
         self.llm, self.on_offer = LLMSettings(), frozenset[str]()
 
@@ -56,9 +62,11 @@ class Reader:
         seed = document.get("seed", 0)
         if type(seed) is not int:
             self.problems.add("seed", f"expected integer, got {seed!r}.")
+        if (device := document.get("device", "cpu")) not in (devices := get_args(DeviceChoice)):
+            self.problems.add("device", f"unknown value {device!r:.80}. {suggest(str(device), devices)}")
         self.read_llm(self.table(document.get("llm", {}), "llm"))
         source = document.get("data")
-        source = {"use": _DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
+        source = {"use": DEFAULT_SOURCE, **source} if isinstance(source, Mapping) else source
         data = self.component("dataset", source, "data")
         recommender = self.recommender(document.get("recommender"))
         users = self.users(self.table(document.get("users", {}), "users"))
@@ -71,20 +79,16 @@ class Reader:
         candidates = self.section(
             CandidateSettings, self.table(document.get("candidates", {}), "candidates"), "candidates"
         )
-        return Pipeline(seed, data, recommender, users, self.llm, candidates, methods, evaluation, name)
+        return Pipeline(
+            seed, data, recommender, users, self.llm, candidates, methods, evaluation, name, device
+        )
 
     def read_llm(self, table: Mapping[str, Any]) -> None:
         self.llm = self.settled(lambda: self.section(LLMSettings, table, "llm"), "llm.model") or LLMSettings()
 
     def recommender(self, value: Any) -> Any:
-        if attrs.has(type(value)) and hasattr(value, "offers"):
-            name = getattr(value, "name", type(value).__name__)
-            recommender = Component(
-                Registration("recommender", name, type(value), type(value).__module__), value
-            )
-        else:
-            recommender = self.component("recommender", value, "recommender")
-        self.on_offer = frozenset(getattr(recommender and recommender.instance, "offers", ()))
+        recommender = self.component("recommender", value, "recommender")
+        self.on_offer = frozenset(recommender.instance.offers if recommender else ())
         return recommender
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
@@ -94,22 +98,20 @@ class Reader:
         return {}
 
     def component(self, kind: str, value: Any, key: str) -> Any:
-        table = {"use": value} if isinstance(value, str) else value
-        if not isinstance(table, Mapping) or not isinstance(table.get("use"), str):
-            names = suggest("", (component.name for component in self.registry.of_kind(kind)))
-            wrong = "missing" if value is None else f"got {value!r:.80}"
-            self.problems.add(
-                key, f'{wrong}; expected the name of a {kind}, or a table with use = "name". {names}'
-            )
-            return None
-        try:
-            registration = self.registry.find(kind, table["use"])
-        except LookupError as error:
-            self.problems.add(key, str(error))
+        """From a name, a class, a table with either as `use`, or an object."""
+        table = value if isinstance(value, Mapping) else {"use": value}
+        if not (registration := self.registration(kind, use := table.get("use"), value, key)):
             return None
         options = {name: entry for name, entry in table.items() if name != "use"}
-        instance: Any = build(registration.cls, options, key, self.folder, self.problems)
-        if instance is None:
+        instance: Any = use
+        if isinstance(use, str | type):
+            if options and not attrs.has(registration.cls):
+                self.problems.add(key, f"{registration.name} takes options only if it is an attrs class.")
+                return None
+            instance = build(registration.cls, options, key, self.folder, self.problems)
+        elif options:
+            self.problems.add(key, f"{registration.name} is an object, whose options are set already.")
+        if instance is None or not self.names_capabilities(instance, key):
             return None
         llm = (
             self.settled(lambda: instance.llm_settings(self.llm), key)
@@ -117,6 +119,40 @@ class Reader:
             else None
         )
         return Component(registration, instance, llm, self.on_offer)
+
+    def registration(self, kind: str, use: Any, value: Any, key: str) -> Registration | None:
+        if type(use).__module__ in ("builtins", "datetime") and not isinstance(use, str | type):
+            names = suggest("", (component.name for component in self.registry.of_kind(kind)))
+            wrong = "missing" if value is None else f"got {value!r:.80}"
+            self.problems.add(
+                key, f'{wrong}; expected the name of a {kind}, or a table with use = "name". {names}'
+            )
+            return None
+        try:
+            if isinstance(use, str):
+                found = self.registry.find(kind, use, self.folder if self.runs_files else None)
+            else:
+                found = self.registry.of_class(kind, use if isinstance(use, type) else type(use))
+        except LookupError as error:
+            self.problems.add(key, str(error))
+            return None
+        if fault := lacks(found.cls, found.kind) or unreadable_options(found.cls):
+            self.problems.add(key, f"the {found.kind} {found.name!r} of {found.package} {fault}.")
+            return None
+        return found
+
+    def names_capabilities(self, instance: Any, key: str) -> bool:
+        """Whether all that it needs or offers are capabilities."""
+        for role in ("needs", "offers"):
+            if isinstance(own := getattr(instance, role, ()), str):
+                self.problems.add(key, f"its {role} must be a set, such as {{{own!r}}}.")
+                return False
+        named = set[str](getattr(instance, "offers", ())).union(*choices_of_needs(instance))
+        for unknown in sorted(named - set(_CAPABILITIES)):
+            self.problems.add(
+                key, f"it names the unknown capability {unknown!r}. {suggest(unknown, _CAPABILITIES)}"
+            )
+        return named <= set(_CAPABILITIES)
 
     def settled(self, settings: Callable[[], LLMSettings], key: str) -> LLMSettings | None:
         try:
@@ -242,9 +278,7 @@ class Reader:
     def evaluation(
         self, table: Mapping[str, Any], methods: list[str], recommender: Component[Any] | None
     ) -> Evaluation:
-        metrics = self.components(
-            "bias-metric or quality-metric", table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True
-        )
+        metrics = self.components(METRIC, table.get("metrics", _DEFAULT_METRICS), "evaluate.metrics", True)
         for metric in metrics:
             self.check_capabilities("evaluate.metrics", metric.name, metric.needs, recommender)
         baseline = table.get("baseline", methods[0] if methods else None)

@@ -142,8 +142,8 @@ class Dataset:
         return pack(fields)
 
     @classmethod
-    def load(cls, path: Path) -> "Dataset":
-        fields = unpack(path)
+    def load(cls, source: Path | bytes) -> "Dataset":
+        fields = unpack(source)
         for split in _SPLITS:
             fields[split] = Histories(
                 *(fields.pop(f"{split}.{name}") for name in attrs.fields_dict(Histories))

@@ -13,6 +13,7 @@ _TEXT = "text"
 
 
 def pack(fields: Mapping[str, Any]) -> bytes:
+    """NumPy arrays and JSON values by name, as a safetensors file."""
     arrays = {
         name: np.ascontiguousarray(value) for name, value in fields.items() if isinstance(value, np.ndarray)
     }
@@ -20,6 +21,9 @@ def pack(fields: Mapping[str, Any]) -> bytes:
     return safetensors.numpy.save(arrays | {_TEXT: np.frombuffer(json.dumps(rest).encode(), np.uint8)})
 
 
-def unpack(path: Path) -> dict[str, Any]:
-    arrays = safetensors.numpy.load_file(path)
+def unpack(source: Path | bytes) -> dict[str, Any]:
+    """What `pack` was given, from its bytes or from a file that holds them."""
+    arrays = (
+        safetensors.numpy.load(source) if isinstance(source, bytes) else safetensors.numpy.load_file(source)
+    )
     return {**json.loads(arrays.pop(_TEXT).tobytes()), **arrays}

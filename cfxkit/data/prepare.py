@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
 from cfxkit.arrays import Indices, Mask
-from cfxkit.data.dataset import Dataset
+from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.data.histories import Histories
 from cfxkit.data.source import DataSource, Log
 from cfxkit.errors import InputError
@@ -17,7 +18,7 @@ _PARTS = {"train": 0, "validation": 1, "test": 2}
 
 def prepare(source: DataSource, arranger: Any = None) -> Dataset:
     """`arranger` is a recommender from elsewhere, which knows how its log was filtered and split."""
-    log = source.read()
+    log = checked_log(source.read())
     if arranger:
         if source.min_rating is not None or source.k_core > 1 or source.split == "temporal":
             raise InputError(
@@ -26,6 +27,33 @@ def prepare(source: DataSource, arranger: Any = None) -> Dataset:
             )
         log = arranger.arrange(log, source.split != "none")
     return prepare_log(log, source)
+
+
+def checked_log(log: Any) -> Log:
+    """A plugin's, with IDs as text however it had them."""
+    if not isinstance(log, Log) or not isinstance(log.interactions, pd.DataFrame):
+        raise TypeError("it must answer with a cfxkit.Log of DataFrames")
+    frame = log.interactions
+    for name in ("rating", "timestamp"):
+        if name in frame and frame[name].dtype.kind not in "biufmM":
+            raise TypeError(f"its column {name!r} must hold numbers")
+    if "split" in frame and not frame["split"].isin(_PARTS).all():
+        raise ValueError(f"its column 'split' may hold only {', '.join(_PARTS)}")
+    items = log.items if log.items is None else _with_text(log.items.fillna(""), "item")
+    return attrs.evolve(log, interactions=_with_text(frame, "user", "item"), items=items)
+
+
+def _with_text(frame: pd.DataFrame, *names: str) -> pd.DataFrame:
+    for name in names:
+        if name not in frame:
+            raise ValueError(f"its table lacks the column {name!r}; it has {list(frame.columns)}")
+        column = frame[name]
+        values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+        if column.isna().any():
+            raise ValueError(f"its column {name!r} has a gap")
+        if pd.api.types.infer_dtype(values) != "string":
+            frame = frame.assign(**{name: column.map(id_text)})
+    return frame
 
 
 def prepare_log(log: Log, source: DataSource) -> Dataset:

@@ -1,11 +1,12 @@
 """Measures each method in each cohort, and compares it with its baseline."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from attrs import field, frozen
 
+from cfxkit import boundary
 from cfxkit.arrays import Floats
 from cfxkit.config.component import Component
 from cfxkit.config.pipeline import EVERYONE
@@ -52,6 +53,8 @@ class Scoreboard:
     comparisons: list[Comparison] = field(factory=list)
     caveats: list[Caveat] = field(factory=list)
     notes: list[str] = field(factory=list)
+    by_user: dict[tuple[str, str], dict[int, float]] = field(factory=dict)
+    """By method and metric, for those that are plain means."""
 
 
 def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
@@ -59,16 +62,15 @@ def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: 
     own, metric = context.for_component(component), component.instance
 
     def values(users: list[int]) -> Floats:
-        with component.blamed():
-            rows = metric.per_user([found[user] for user in users], own)
-            return cast(
-                Floats, rows if hasattr(rows, "tocsr") else np.asarray(rows, float).reshape(len(users), -1)
-            )
+        return boundary.per_user(component, own, [found[user] for user in users])
 
     if component.registration.kind == "quality-metric":
         by_user = dict(zip(found, values(list(found))[:, 0], strict=True)) if found else {}
-        return Metric.of(by_user, note=metric.note(own) if hasattr(metric, "note") else None)
-    summary, caveat = getattr(metric, "summarise", only_mean), getattr(metric, "caveat", lambda means: None)
+        return Metric.of(
+            by_user, note=component.blamed()(metric.note)(own) if hasattr(metric, "note") else None
+        )
+    summary = component.blamed()(metric.summarise) if hasattr(metric, "summarise") else only_mean
+    caveat = component.blamed()(getattr(metric, "caveat", lambda means: None))
     return Metric(frozenset(found), values, summary=summary, caveat=caveat)
 
 
@@ -97,6 +99,9 @@ def _measure_one(
         return
     values = metric.values(counted)
     board.metrics.append(Measurement(*labels, *resampler.interval(values, metric.summary), len(counted)))
+    method, cohort, name = labels
+    if cohort == EVERYONE and metric.summary is only_mean:
+        board.by_user[method, name] = dict(zip(counted, values[:, 0].tolist(), strict=True))
     if text := metric.caveat(values.mean(0)):
         board.caveats.append(Caveat(*labels, text))
 
@@ -114,8 +119,18 @@ def _compare(
     first, second = metric.values(both), baseline.values(both)
     if metric.caveat(first.mean(0)) or metric.caveat(second.mean(0)):
         return
-    p = mcnemar_p(first, second) if metric.is_rate else resampler.permutation_p(first, second, metric.summary)
-    difference = resampler.difference(first, second, metric.summary)
-    board.comparisons.append(
-        Comparison(*labels, *difference, p, len(both), "mcnemar" if metric.is_rate else "permutation")
-    )
+    board.comparisons.append(paired_test(labels, first, second, resampler, metric.is_rate, metric.summary))
+
+
+def paired_test(
+    labels: tuple[str, str, str, str],
+    first: Floats,
+    second: Floats,
+    resampler: Resampler,
+    is_rate: bool,
+    summary: Summary = only_mean,
+) -> Comparison:
+    """From [users, m] values of the same users."""
+    p = mcnemar_p(first, second) if is_rate else resampler.permutation_p(first, second, summary)
+    difference = resampler.difference(first, second, summary)
+    return Comparison(*labels, *difference, p, first.shape[0], "mcnemar" if is_rate else "permutation")

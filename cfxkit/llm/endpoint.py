@@ -9,8 +9,10 @@ from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+import attrs
 from attrs import frozen
 
+from cfxkit.devices import DeviceChoice
 from cfxkit.errors import ComponentError, InputError
 from cfxkit.llm.library import litellm
 from cfxkit.llm.records import Answer, Prompt
@@ -40,16 +42,22 @@ class Reply:
 
 
 class Endpoint:
-    def __init__(self, settings: LLMSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: LLMSettings, device: DeviceChoice = "cpu") -> None:
+        self.settings, self._device = settings, device
         self.reached = False
         """Whether anything has come back, so that the address and the key are known to be right."""
         self._key = os.environ[settings.api_key_env].strip() if settings.api_key_env else None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Endpoint, (
+            attrs.evolve(self.settings, api_key_env=None),
+            self._device,
+        )  # no key goes to a worker
+
     def local_model(self) -> "LocalModel":
         from cfxkit.llm.local.model import load
 
-        model, self.reached = load(Pretrained.locate(self.settings.name)), True
+        model, self.reached = load(Pretrained.locate(self.settings.name), self._device), True
         return model
 
     def price(self, prompt_tokens: int, answer_tokens: int) -> float | None:
@@ -105,7 +113,11 @@ class Endpoint:
             "max_retries": 0,
         }
         if settings.is_local:
-            return request | {"words": prompt.words, "cancelled": lambda: stop.is_set()}
+            return request | {
+                "words": prompt.words,
+                "device": self._device,
+                "cancelled": lambda: stop.is_set(),
+            }
         request |= {
             "api_base": settings.address,
             "api_key": self._key,

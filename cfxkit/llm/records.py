@@ -1,6 +1,7 @@
 """What components ask an LLM, and what they get."""
 
 import re
+from collections.abc import Sequence
 
 from attrs import frozen
 
@@ -18,6 +19,15 @@ class Prompt:
 
     def is_answered_by(self, text: str) -> bool:
         return self.words is not None and len(text.split()) >= self.words and bool(_SENTENCE_END.search(text))
+
+
+@frozen
+class Choice:
+    """Ways to go on with a reply that starts `opening`, for `LLM.likelihoods_of`."""
+
+    prompt: str
+    continuations: Sequence[str]
+    opening: str = ""
 
 
 @frozen

@@ -8,7 +8,7 @@ import numpy as np
 from cfxkit.arrays import Floats, Indices
 from cfxkit.errors import InputError
 from cfxkit.reasons.pool import NOISE, ReasonPool
-from cfxkit.reasons.source import ReasonSource
+from cfxkit.reasons.source import Given, ReasonSource
 
 if TYPE_CHECKING:
     from cfxkit.context import Context
@@ -17,8 +17,8 @@ _MOST_SENTENCES = 500_000
 _LONGEST_SENTENCE = 1000
 
 
-def gather(source: ReasonSource, context: "Context") -> ReasonPool:
-    data, given = context.data, list(source.read(context))
+def gather(given: Sequence[Given], source: ReasonSource, context: "Context") -> ReasonPool:
+    data = context.data
     pairs = np.array([(entry.user, entry.item) for entry in given], np.int64).reshape(-1, 2)
     rows = data.train.find(pairs[:, 0], pairs[:, 1]).tolist()
     # Sorted, so that the order of a file's lines changes nothing.

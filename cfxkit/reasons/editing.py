@@ -8,16 +8,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from cfxkit.config.restoring import restore
+from cfxkit import boundary
+from cfxkit.config.restoring import make_component
 from cfxkit.context import Context
-from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError, suggest
-from cfxkit.reasons.method import rank
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import ReasonOutcome, Slate
 from cfxkit.registry import Registry
 from cfxkit.results import ReasonExplanation, Run
-from cfxkit.run_folder import DATA, open_run
+from cfxkit.run_folder import as_run, open_data
 
 _ACCESS = ("api_base", "api_key_env")
 
@@ -41,7 +40,7 @@ class ReasonEditor:
         llm: Mapping[str, Any] | None = None,
         plugins: Sequence[object] = (),
     ) -> None:
-        run = run if isinstance(run, Run) else open_run(run)
+        run = as_run(run)
         pools, config = run.manifest.get("reasons", {}), run.manifest["config"]
         self.method: str = method or next(iter(pools), "")
         if self.method not in pools:
@@ -64,11 +63,10 @@ class ReasonEditor:
                 shared | {"model": saved["model"] or shared["model"]} | dict(llm or {}),
                 own | {"model": None},
             )
-        self._ranker = restore(
-            "ranker", own, shared if "api_base" in saved else {}, Registry.with_plugins(plugins)
-        )
+        llm_table, registry = shared if "api_base" in saved else {}, Registry.with_plugins(plugins)
+        self._ranker = make_component("ranker", own, llm_table, registry=registry, where="The run's settings")
         pool = ReasonPool.load(run.folder / Path(pools[self.method]["file"]).name)
-        context = Context(Dataset.load(run.folder / DATA), config["seed"], reasons=pool)
+        context = Context(open_data(run), config["seed"], reasons=pool)
         self._context = context.for_component(self._ranker)
 
     def original(self, user: str) -> ReasonExplanation:
@@ -99,7 +97,7 @@ class ReasonEditor:
             np.array([data.item_index[item] for item in row.candidates]),
         )
         slate = Slate(index, data.train.of(index), candidates, np.zeros(len(candidates)))
-        (ranking,) = rank(self._ranker, [slate], [reasons], self._context)
+        (ranking,) = boundary.rank(self._ranker, self._context, [slate], [reasons])
         edited = ReasonExplanation.of(
             ReasonOutcome(slate, (), reasons, ranking), self.method, row.cohort, data
         )

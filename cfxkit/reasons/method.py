@@ -8,11 +8,14 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from cfxkit.chain import StageChain, in_batches
+from cfxkit import boundary
+from cfxkit.chain import StageChain
 from cfxkit.config.component import Component, plain
 from cfxkit.config.pipeline import Pipeline, ReasonMethod
 from cfxkit.context import Context
 from cfxkit.data.packing import pack, unpack
+from cfxkit.errors import in_stage
+from cfxkit.execution.batches import ask_in_batches
 from cfxkit.fingerprints import fingerprint
 from cfxkit.reasons.clustering import gather
 from cfxkit.reasons.pool import ReasonPool
@@ -29,16 +32,16 @@ class _Chosen:
 
 
 def gather_reasons(name: str, source: Component[Any], context: Context, stages: Stages) -> ReasonPool:
-    with source.blamed():
-        return stages.files(
-            "reasons",
-            fingerprint(context.data.fingerprint, context.seed, source.fingerprint()),
-            partial(gather, source.instance, context.for_component(source)),
-            save=lambda pool, folder: pool.save(folder / _FILE),
-            load=lambda folder: ReasonPool.load(folder / _FILE),
-            method=name,
-            worth_keeping=lambda pool: not pool.failures,
-        )
+    own = context.for_component(source)
+    return stages.files(
+        "reasons",
+        fingerprint(context.data.fingerprint, context.seed, source.fingerprint()),
+        lambda: gather(boundary.given(source, own), source.instance, own),
+        save=lambda pool, folder: pool.save(folder / _FILE),
+        load=lambda folder: ReasonPool.load(folder / _FILE),
+        method=name,
+        worth_keeping=lambda pool: not pool.failures,
+    )
 
 
 @frozen(eq=False)
@@ -87,10 +90,16 @@ class ReasonRunner:
         if not hasattr(selector.instance, "fit"):
             return {}
         options = selector.fingerprint(without=getattr(selector.instance, "inference_options", ()))
-        with selector.blamed():
+        with in_stage("train-selector", name), selector.blamed():
             return self.stages.files(
                 "train-selector",
-                fingerprint(context.data.fingerprint, context.seed, context.reasons.fingerprint, options),
+                fingerprint(
+                    context.data.fingerprint,
+                    context.seed,
+                    context.reasons.fingerprint,
+                    options,
+                    context.device,
+                ),
                 partial(selector.instance.fit, context.for_component(selector)),
                 save=lambda fitted, folder: (folder / _FILE).write_bytes(pack(fitted)),
                 load=lambda folder: unpack(folder / _FILE),
@@ -101,41 +110,13 @@ class ReasonRunner:
         self, fitted: Mapping[str, Any], selector: Component[Any], context: Context
     ) -> dict[int, _Chosen]:
         context, slates = attrs.evolve(context, fitted=fitted), list(self.slates.values())
-        answers = in_batches(
-            selector, len(slates), lambda span: selector.instance.choose(slates[span], context), context
-        )
-        with selector.blamed():
-            chosen = [tuple(map(int, answer)) for answer in answers]
-            if any(
-                len(set(own)) < len(own) or not all(0 <= at < len(context.reasons) for at in own)
-                for own in chosen
-            ):
-                raise ValueError("it must choose distinct reasons of the pool")
+        chosen = ask_in_batches(boundary.choose, selector, context, tuple[int, ...], slates)
         return dict(zip(self.slates, map(_Chosen, chosen), strict=True))
 
     def _rank(
         self, reasons: Mapping[int, Sequence[str]], ranker: Component[Any], context: Context
     ) -> dict[int, Ranking]:
-        rankings = rank(ranker, list(self.slates.values()), [reasons[user] for user in self.slates], context)
-        return dict(zip(self.slates, rankings, strict=True))
-
-
-def rank(
-    ranker: Component[Any], slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
-) -> list[Ranking]:
-    blind = [attrs.evolve(slate, scores=np.zeros(len(slate.candidates))) for slate in slates]
-    answers = in_batches(
-        ranker, len(blind), lambda span: ranker.instance.rank(blind[span], reasons[span], context), context
-    )
-    with ranker.blamed():
-        return list(map(_checked, answers, slates, reasons))
-
-
-def _checked(ranking: Ranking, slate: Slate, reasons: Sequence[str]) -> Ranking:
-    items = tuple(map(int, ranking.items))
-    if items and sorted(items) != sorted(slate.candidates.tolist()):
-        raise ValueError("a ranking must hold each candidate once")
-    support = tuple(None if at is None else int(at) for at in ranking.support[: len(items)])
-    if not all(at is None or 0 <= at < len(reasons) for at in support):
-        raise ValueError("an item's support must be the position of one of the user's reasons")
-    return Ranking(items, support, ranking.error)
+        columns = list(self.slates.values()), [reasons[user] for user in self.slates]
+        return dict(
+            zip(self.slates, ask_in_batches(boundary.rank, ranker, context, Ranking, *columns), strict=True)
+        )

@@ -53,7 +53,8 @@ def make_slates(
             _test_among_unseen(user, settings, data, rng) for user, rng in zip(eligible, rngs, strict=True)
         ]
     else:
-        pools = [items for items, _ in Rankings(model, data).top(eligible, settings.size)]
+        best = Rankings.of(model, data, settings.size, eligible)
+        pools = [best.top(user, settings.size)[0] for user in eligible.tolist()]
     shuffled = [rng.permutation(items) for items, rng in zip(pools, rngs, strict=True)]
     scores = score_items(model, eligible, pad(shuffled), data.n_items)
     slates = {}

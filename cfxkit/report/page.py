@@ -1,41 +1,66 @@
-"""report.html: one page that needs no network and runs no script."""
+"""report.html: one page that needs no network, and runs no script but its own search."""
 
 import base64
+import functools
+import hashlib
+import importlib.resources
 import json
+from collections.abc import Mapping
 
 import jinja2
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.report import summary
-from cfxkit.report.popularity_figure import draw_panels
+from cfxkit.report import summary, tables
+from cfxkit.report.canvas import Plot
+from cfxkit.report.figures import plots_by_section
+from cfxkit.report.findings import findings
+from cfxkit.report.grids import grids_by_section
+from cfxkit.report.meanings import meanings
+from cfxkit.report.search_index import search_index
 from cfxkit.results import Explanation, Run
 from cfxkit.wording import dropped_lines
 
 _SAMPLE_USERS = 8
 
 
-def render_report(run: Run, data: Dataset) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("cfxkit.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    sets = [row for row in run.explanations if isinstance(row, Explanation)]
-    panels = draw_panels(sets, data)
-    return templates.get_template("page.html.jinja").render(
+def _asset(name: str) -> str:
+    return (importlib.resources.files("cfxkit.report") / "templates" / name).read_text("utf-8")
+
+
+def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | None = None) -> str:
+    script, grids = _asset("search.js"), grids_by_section(run)
+    return _template().render(
         manifest=run.manifest,
-        accuracy=summary.accuracy_grid(run),
-        warning=summary.accuracy_warning(run),
-        grids=summary.cohort_grids(run),
+        style=_asset("style.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        findings=findings(run),
+        warnings=summary.warnings(run),
+        grids=grids,
+        files_of=tables.grid_files,
+        comparisons=tables.comparisons_csv(run.comparisons) if run.comparisons else "",
         footnotes=summary.footnotes(run),
-        panels={cohort: base64.b64encode(svg).decode() for cohort, svg in panels.items()},
+        meanings=meanings(run, {metric for grid in grids["methods"] for metric in grid.rows}),
+        plots=plots or plots_by_section(run, data),
         samples=summary.sample_explanations(run, _SAMPLE_USERS),
+        index=search_index(run, data),
+        outcome_of=summary.outcome_of,
+        outcomes=sorted(set(map(summary.outcome_of, run.explanations))),
         filter_lines=lambda explanation: summary.filter_lines(explanation, data),
-        llm_lines=summary.llm_lines(run),
-        failures=summary.failure_lines(run),
-        has_sets=bool(sets),
+        has_sets=any(isinstance(row, Explanation) for row in run.explanations),
         pool_lines=summary.pool_lines(run),
         dropped=dropped_lines(data.dropped),
         config=json.dumps(run.manifest["config"], indent=2, ensure_ascii=False),
     )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("cfxkit.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    return templates.get_template("report.html.jinja")

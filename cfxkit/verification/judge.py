@@ -1,18 +1,30 @@
 """The `verify` stage: checks a method's claims on seeds and groups that no search has used."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
 
-from cfxkit.arrays import Floats, Indices, Mask
+from cfxkit.arrays import Floats, Indices
 from cfxkit.context import Context
+from cfxkit.execution.batches import in_batches
 from cfxkit.protocols import Model
 from cfxkit.records import Candidate, Evidence, Outcome, Verdict
 from cfxkit.seeds import derive_seed
-from cfxkit.verification.trials import deal, exact_trials, refit_trials, retrain_trials
+from cfxkit.verification.trials import Sets, Trial, deal, exact_trials, refit_trials, retrain_trials
 
+# A refit without a user's only item scores everything alike, to within this share of the former lead.
+_REFIT_TIE = 1e-5
 _EVIDENCE: dict[str, Evidence] = {"refit": "refit", "retrain": "retrained", "exact": "exact"}
+
+
+@attrs.frozen
+class _Test:
+    user: int
+    recommended: int
+    claim: Candidate
+    random: tuple[int, ...] | None
 
 
 def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Context) -> dict[int, Outcome]:
@@ -25,39 +37,45 @@ def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Cont
     }
     if not claims:
         return dict(outcomes)
-    users = np.array(list(claims))
-    pairs = np.array([[outcomes[user].recommended, claim.replacement] for user, claim in claims.items()])
-    arms = [[claim.removed for claim in claims.values()]]
-    if settings.random_control:
-        arms.append(
-            [
-                _random_set(data.train.of(user), len(claim.removed), seed, user)
-                for user, claim in claims.items()
-            ]
+    tests = [
+        _Test(
+            user,
+            outcomes[user].recommended or 0,
+            claim,
+            _random_set(data.train.of(user), len(claim.removed), seed, user)
+            if settings.random_control
+            else None,
         )
-    if how == "exact":
-        real, *controls = exact_trials(model, data, users, arms)
-    elif how == "refit":
-        real, *controls = refit_trials(model, data, users, arms)
-    else:
+        for user, claim in claims.items()
+    ]
+    if how == "retrain":
         # Groups are dealt over everyone asked about, so that a user is in the same one for every method.
-        groups = deal(len(outcomes), settings.groups, np.random.default_rng(seed))[
-            np.isin(list(outcomes), users)
-        ]
+        groups = deal(len(outcomes), settings.groups, np.random.default_rng(seed))
         seeds = [derive_seed(seed, number) for number in range(settings.seeds)]
-        real, *controls = retrain_trials(
-            model, data, users, arms, np.tile(groups, (len(seeds), 1)), seeds, settings, context.progress
+        groups = np.tile(groups[np.isin(list(outcomes), list(claims))], (len(seeds), 1))
+        verdicts = _verdicts(partial(retrain_trials, model, context, groups=groups, seeds=seeds), 0, tests)
+    else:
+        trials = partial(exact_trials if how == "exact" else refit_trials, model, data)
+        verdicts = in_batches(
+            how, partial(_verdicts, trials, _REFIT_TIE * (how == "refit")), context, Verdict, [tests]
         )
-
-    true = overtakes(real.treated(pairs))
-    columns = [true, true & (real.first() == pairs[:, 1]), overtakes(real.placebo(pairs))]
-    columns += [overtakes(control.treated(pairs)) for control in controls]
-    judged, evidence = dict(outcomes), _EVIDENCE[how]
-    for (user, claim), row in zip(claims.items(), np.transpose(columns).tolist(), strict=True):
-        verdict = Verdict(*row)
-        chosen = Candidate(claim.removed, claim.replacement, evidence, verdict.caused, verdict.top1)
+    judged = dict(outcomes)
+    for (user, claim), verdict in zip(claims.items(), verdicts, strict=True):
+        chosen = Candidate(claim.removed, claim.replacement, _EVIDENCE[how], verdict.caused, verdict.top1)
         judged[user] = attrs.evolve(outcomes[user], chosen=chosen, verdict=verdict)
     return judged
+
+
+def _verdicts(
+    run_trials: Callable[[Indices, Sequence[Sets]], list[Trial]], tie: float, tests: Sequence[_Test]
+) -> list[Verdict]:
+    pairs = np.array([[test.recommended, test.claim.replacement] for test in tests])
+    arms = [[test.claim.removed for test in tests], [test.random for test in tests if test.random]]
+    real, *controls = run_trials(np.array([test.user for test in tests]), [arm for arm in arms if arm])
+    placebo = _lead(real.placebo(pairs))
+    true, *by_chance = (_lead(trial.treated(pairs)) < -tie * np.abs(placebo) for trial in (real, *controls))
+    columns = [true, true & (real.first() == pairs[:, 1]), placebo < 0, *by_chance]
+    return [Verdict(*row) for row in np.transpose(columns).tolist()]
 
 
 def _random_set(history: Indices, size: int, seed: int, user: int) -> tuple[int, ...]:
@@ -66,8 +84,7 @@ def _random_set(history: Indices, size: int, seed: int, user: int) -> tuple[int,
     )
 
 
-def overtakes(scores: Floats) -> Mask:
+def _lead(scores: Floats) -> Floats:
     """From [seeds, users, 2] scores of the recommendation and the replacement."""
-    recommended, replacement = scores.mean(0).T
-    ahead: Mask = replacement > recommended
-    return ahead
+    lead: Floats = np.subtract(*scores.mean(0).T)
+    return lead

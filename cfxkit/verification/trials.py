@@ -4,7 +4,7 @@ Shapes: S seeds, G groups, B users, n items for each user.
 """
 
 from collections.abc import Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from attrs import frozen, validators
@@ -12,10 +12,13 @@ from attrs import frozen, validators
 from cfxkit.arrays import Floats, Indices, spans
 from cfxkit.config.options import option
 from cfxkit.data.dataset import Dataset
-from cfxkit.progress import Progress
-from cfxkit.protocols import Model, Refit, Retrain, Retraining, Scores, WhatIf
+from cfxkit.protocols import Model, Refit, Retraining, Scores, WhatIf
 from cfxkit.ranking import SCORES_AT_ONCE, best_unseen, score_items
+from cfxkit.verification.retraining import retrain_all
 from cfxkit.what_if.models import Edited
+
+if TYPE_CHECKING:
+    from cfxkit.context import Context
 
 Sets = Sequence[Sequence[int]]
 """By user, the items to take away."""
@@ -98,28 +101,26 @@ def deal(users: int, groups: int, rng: "np.random.Generator") -> Indices:
 
 def retrain_trials(
     model: Model,
-    data: Dataset,
+    context: "Context",
     users: Indices,
     arms: Sequence[Sets],
     groups: Indices,
     seeds: Sequence[int],
-    settings: RetrainSettings,
-    progress: Progress,
 ) -> list[Trial]:
     """A trial for each arm, all with the same `groups` [S, B] and `seeds`.
 
     The groups of one seed learn from the same batches, so they differ only by what they lost.
     """
+    data, settings = context.data, context.retraining
     count = max(2, int(groups.max()) + 1)  # a lone user's placebo is a group that loses nothing
     removals = [_rows(data, users, sets) for sets in arms]
     plans = [
-        Retraining(seed, rows[dealt[owners] == group])
+        Retraining(seed, rows[dealt[owners] == group], context.device_choice)
         for rows, owners in removals
         for seed, dealt in zip(seeds, groups, strict=True)
         for group in range(count)
     ]
-    with progress.task("  retrainings", len(plans)) as advance:
-        models = iter(cast(Retrain, model).retrain(plans, settings.steps, settings.average, advance))
+    models = iter(retrain_all(model, plans, settings.steps, settings.average, context.jobs, context.progress))
     return [Trial(data, users, groups, [[next(models) for _ in range(count)] for _ in seeds]) for _ in arms]
 
 

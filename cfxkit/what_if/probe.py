@@ -4,7 +4,6 @@ import numpy as np
 from attrs import frozen
 
 from cfxkit.arrays import Floats, Indices, Mask, spans
-from cfxkit.errors import ComponentError
 from cfxkit.protocols import WhatIf
 from cfxkit.ranking import SCORES_AT_ONCE
 from cfxkit.records import Candidate, Query
@@ -32,8 +31,6 @@ class Probe:
         """[n, all items] with only the items marked in `kept` [n, L]. The whole history counts as seen."""
         scores = np.asarray(self._model.what_if(self.query.history, kept))
         scores = scores.astype(np.result_type(scores, np.float32))
-        if scores.shape != (len(kept), self._n_items) or np.isnan(scores.max()):
-            raise ComponentError("The recommender must give every history a number for every item.")
         scores[:, self.query.history] = scores[:, self.query.above] = -np.inf
         return scores
 

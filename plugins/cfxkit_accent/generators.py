@@ -19,6 +19,7 @@ class Accent:
     k: int = option(5, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
 
     needs: ClassVar[frozenset[Capability]] = frozenset({"influence"})
+    batch_users: ClassVar[int] = 1024
 
     @property
     def depth(self) -> int:
@@ -52,7 +53,7 @@ class Accent:
                     for rival in rivals
                     if sizes[rival]
                 ]
-                proposals[at] = Proposal(tuple(candidates), importance=tuple(influences[at][0].tolist()))
+                proposals[at] = Proposal(tuple(candidates), importance=influences[at][0])
         return proposals
 
 

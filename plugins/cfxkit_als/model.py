@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import safetensors.torch
+import safetensors.numpy
 import torch
 from attrs import frozen
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from cfxkit import MODEL_FILE, Advance, Dataset, Retraining
+from cfxkit import MODEL_FILE, Dataset, Floats, Retrainable, Retraining, Weights
 from cfxkit.embedding import Confidence, DotProduct, EmbeddingModel, Scorer
 from cfxkit_als.als import RETRAINING_ITERATIONS, Als
 
@@ -33,7 +33,7 @@ def alternate(
 
 
 @frozen(eq=False, slots=False)
-class AlsModel(EmbeddingModel):
+class AlsModel(EmbeddingModel, Retrainable):
     options: Als
 
     @classmethod
@@ -42,20 +42,32 @@ class AlsModel(EmbeddingModel):
 
     @classmethod
     def read(cls, folder: Path, options: Als, data: Dataset) -> "AlsModel":
-        return cls.of(DotProduct(**safetensors.torch.load_file(folder / MODEL_FILE)), options, data)
+        return cls.of(_factors(safetensors.numpy.load_file(folder / MODEL_FILE)), options, data)
 
-    def retrain(
-        self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
-    ) -> list[EmbeddingModel]:
+    def retrained_weights(
+        self, plans: Sequence[Retraining], steps: int | None, average: bool
+    ) -> list[Weights]:
         """A step is an iteration. It has no noise, so there is nothing to average."""
-        models = []
-        for plan in plans:
-            edited, iterations = self.data.without_rows(plan.without), steps or RETRAINING_ITERATIONS
-            scorer = alternate(self.options, edited, iterations, plan.seed, self.scorer)
-            models.append(EmbeddingModel(scorer, self.objective, self.data))
-            advance(1)
-        return models
+        iterations = steps or RETRAINING_ITERATIONS
+        return [
+            _arrays(
+                alternate(
+                    self.options, self.data.without_rows(plan.without), iterations, plan.seed, self.scorer
+                )
+            )
+            for plan in plans
+        ]
+
+    def with_weights(self, weights: Weights, plan: Retraining) -> EmbeddingModel:
+        return EmbeddingModel(_factors(weights), self.objective, self.data)
 
     def save(self, folder: Path) -> None:
-        vectors = {name: getattr(self.scorer, name) for name in ("user_vectors", "item_vectors")}
-        safetensors.torch.save_file(vectors, folder / MODEL_FILE)
+        (folder / MODEL_FILE).write_bytes(safetensors.numpy.save(_arrays(self.scorer)))
+
+
+def _arrays(scorer: Scorer) -> dict[str, Floats]:
+    return {name: getattr(scorer, name).numpy() for name in ("user_vectors", "item_vectors")}
+
+
+def _factors(arrays: Weights) -> DotProduct:
+    return DotProduct(**{name: torch.from_numpy(array) for name, array in arrays.items()})

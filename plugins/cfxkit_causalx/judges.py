@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from string import Template
 from typing import ClassVar
 
@@ -11,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from cfxkit import (
+    Choice,
     Context,
     Dataset,
     Demand,
@@ -72,11 +72,12 @@ class _Judge(AsksAboutItems):
         }
         grades, llm = np.full(len(outcomes), np.nan), context.llm
         if llm.settings.is_local:
-            for at, text in questions.items():
-                with suppress(ValueError):  # too long for the model, so it does not count
-                    grades[at] = list(_WORDS.values())[
-                        np.argmax(llm.likelihoods(text + _WORD_SCALE, list(_WORDS)))
-                    ]
+            scored = llm.likelihoods_of(
+                [Choice(text + _WORD_SCALE, list(_WORDS)) for text in questions.values()]
+            )
+            grades[list(questions)] = [
+                list(_WORDS.values())[np.argmax(own)] if own else np.nan for own in scored
+            ]
         else:
             answers = llm.ask([Prompt(text + _SCALE, _MOST_TOKENS) for text in questions.values()])
             grades[list(questions)] = [read_grade(answer.text) for answer in answers]

@@ -9,6 +9,7 @@ from attrs import frozen, validators
 
 from cfxkit import (
     Answer,
+    Choice,
     Context,
     Demand,
     Floats,
@@ -114,28 +115,27 @@ class LLMRanker(AsksAboutItems):
             thoughts = context.llm.ask(
                 [Prompt(text + _THINK, _TOKENS_TO_THINK, _THOUGHT_WORDS) for text in portraits]
             )
-        rankings = []
-        with context.progress.task("  likelihoods", len(slates)) as advance:
-            for slate, own, portrait, thought in zip(slates, reasons, portraits, thoughts, strict=True):
-                question = "\n\n".join(filter(None, [portrait, thought.text, _ASK]))
-                rankings.append(
-                    Ranking(error=thought.error)
-                    if thought.error
-                    else self._score(slate, own, question, context)
-                )
-                advance(1)
-        return rankings
-
-    def _score(self, slate: Slate, reasons: Sequence[str], question: str, context: Context) -> Ranking:
         data = context.data
-        titles = [f" {data.describe(item, 0) or self.line(item, data)}" for item in slate.candidates]
-        try:
-            given, alone = (
-                np.array(context.llm.likelihoods(text, titles, _OPENING)) for text in (question, _ASK)
+        choices = [
+            Choice(
+                text,
+                [f" {data.describe(item, 0) or self.line(item, data)}" for item in slate.candidates],
+                _OPENING,
             )
-        except ValueError as error:
-            return Ranking(error=str(error))
-        return ranking_from(slate, given - alone, self._nearness(slate, reasons, context))
+            for slate, portrait, thought in zip(slates, portraits, thoughts, strict=True)
+            if not thought.error
+            for text in ("\n\n".join(filter(None, [portrait, thought.text, _ASK])), _ASK)
+        ]
+        scores, rankings = iter(context.llm.likelihoods_of(choices)), []
+        for slate, own, thought in zip(slates, reasons, thoughts, strict=True):
+            given, alone = (None, None) if thought.error else (next(scores), next(scores))
+            if given is None or alone is None:
+                rankings.append(Ranking(error=thought.error or "the prompt does not fit the model's context"))
+            else:
+                rankings.append(
+                    ranking_from(slate, np.subtract(given, alone), self._nearness(slate, own, context))
+                )
+        return rankings
 
     def _nearness(self, slate: Slate, reasons: Sequence[str], context: Context) -> Floats:
         """[candidates, reasons]: a likelihood names no reason, so support goes by similarity of text."""

@@ -51,8 +51,10 @@ class Network(nn.Module):
         super().__init__()
         data, pool, width = context.data, context.reasons, options.embedding
         self.sees_reason = options.variant != "paper"
-        self.item_buckets = bucket_weights(data.item_counts, options.buckets, options.overlap)
-        self.reason_buckets = bucket_weights(pool.commonness, options.buckets, options.overlap)
+        self.item_buckets, self.reason_buckets = (
+            nn.Buffer(bucket_weights(counts, options.buckets, options.overlap), persistent=False)
+            for counts in (data.item_counts, pool.commonness)
+        )
         with seeded(context.seed):
             # Each table holds the GMF and the MLP embedding side by side.
             self.users, self.items, self.reasons = (
@@ -83,7 +85,7 @@ class Network(nn.Module):
     def reason_side(self, reasons: Tensor) -> Side:
         gmf, mlp = self.reasons(reasons).chunk(2, -1)
         if not self.sees_reason:
-            return Side(gmf, self.real.reason(mlp), torch.zeros(len(reasons), 1, 1))
+            return Side(gmf, self.real.reason(mlp), gmf.new_zeros(len(reasons), 1, 1))
         seen = torch.cat([mlp.detach(), self.reason_buckets[reasons]], -1)
         return Side(gmf, self.real.reason(mlp), self.counter.reason(seen))
 

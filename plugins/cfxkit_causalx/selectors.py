@@ -67,6 +67,7 @@ class CausalX:
         None, "Batches of 256 interactions. Default: 3 epochs, and 400 at least.", validators.ge(1)
     )
 
+    batch_users: ClassVar[int] = 2048
     inference_options: ClassVar[tuple[str, ...]] = (
         "count",
         "beta",

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from attrs import frozen
+from attrs import astuple, frozen
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -78,13 +78,13 @@ class Sampler:
 
 def joint_loss(network: Network, batch: Batch, alpha: float) -> Tensor:
     """Each branch's cross-entropy, summed over a real triple and its corruptions, mean over triples."""
-    pairs = network.pair_side(torch.from_numpy(batch.users), torch.from_numpy(batch.items))
-    own = network(pairs, network.reason_side(torch.from_numpy(batch.reasons)))
-    others = network(
-        Side(*(part[:, :1] for part in pairs)), network.reason_side(torch.from_numpy(batch.other_reasons))
+    users, items, reasons, counted, other_reasons, other_counted = (
+        torch.from_numpy(array).to(network.item_buckets.device) for array in astuple(batch, recurse=False)
     )
-    counted, other_counted = torch.from_numpy(batch.counted), torch.from_numpy(batch.other_counted)
-    signs = torch.ones(counted.shape[1], 1)
+    pairs = network.pair_side(users, items)
+    own = network(pairs, network.reason_side(reasons))
+    others = network(Side(*(part[:, :1] for part in pairs)), network.reason_side(other_reasons))
+    signs = own[0].new_ones(counted.shape[1], 1)
     signs[0] = -1
     real, counter = (
         (softplus(signs * logits) * counted).sum() + (softplus(other_logits[:, 0]) * other_counted).sum()
@@ -94,7 +94,7 @@ def joint_loss(network: Network, batch: Batch, alpha: float) -> Tensor:
 
 
 def fit_network(options: CausalX, context: Context) -> Network:
-    return spread(partial(_fit, options, context), [Network(options, context)])[0]
+    return spread(partial(_fit, options, context), [Network(options, context).to(context.device)])[0].cpu()
 
 
 def _fit(options: CausalX, context: Context, network: Network) -> Network:

@@ -23,14 +23,7 @@ class _Fidelity(ABC):
     def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Floats:
         values = np.full(len(outcomes), np.nan)
         for at, outcome in enumerate(outcomes):
-            history = context.data.train.of(outcome.user)
-            query = Query(
-                outcome.user,
-                history,
-                np.ones(len(history), bool),
-                np.array([outcome.recommended]),
-                np.zeros(1),
-            )
+            query = Query.whole(outcome.user, context.data, np.array([outcome.recommended]), np.zeros(1))
             values[at] = self.value(outcome, context.probe(query))
         return values
 

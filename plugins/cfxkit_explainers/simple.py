@@ -1,6 +1,7 @@
 """Explainers that fit nothing."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from attrs import frozen
@@ -21,6 +22,8 @@ class LeaveOneOut(ImportanceExplainer):
 @frozen(kw_only=True, slots=False)
 class Cosine(ImportanceExplainer):
     """The cosine between each item's users and the recommendation's."""
+
+    batch_users: ClassVar[int] = 2048
 
     def importance(self, queries: Sequence[Query], context: Context) -> list[Floats]:
         data, cosines = context.data, {}

@@ -29,6 +29,7 @@ class TextFilter:
     embedder: EmbedderName = embedder_option()
     description_words: int = option(60, "Each description is cut to this many words.", validators.ge(0))
     depth: ClassVar[int] = 0
+    batch_users: ClassVar[int] = 2048
 
     def validate(self, data: Dataset) -> None:
         if not any(self.line(item, data) for item in range(data.n_items)):

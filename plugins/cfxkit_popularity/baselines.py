@@ -32,7 +32,7 @@ class TopPopular(_Sized):
 
     @per_user
     def generate(self, query: Query, context: Context) -> Proposal:
-        items = query.history[query.removable]
+        items = query.removable_items
         ordered = items[np.argsort(-context.data.popularity[items], kind="stable")]
         return self.take(ordered, self.counterpart(query, context), None)
 
@@ -44,7 +44,7 @@ class RandomSet(_Sized):
     @per_user
     def generate(self, query: Query, context: Context) -> Proposal:
         counterpart = self.counterpart(query, context)
-        shuffled = context.rng(query.user).permutation(query.history[query.removable])
+        shuffled = context.rng(query.user).permutation(query.removable_items)
         return self.take(shuffled, counterpart, counterpart.replacement if counterpart else None)
 
 

@@ -8,7 +8,7 @@ from torch.optim.adam import adam
 class FlatAdam:
     def __init__(self, values: Tensor, gradient: Tensor, learning_rate: float, decay: float) -> None:
         self._tensors = [values], [gradient], [torch.zeros_like(values)], [torch.zeros_like(values)]
-        self._steps, self._learning_rate, self._decay = [torch.zeros(())], learning_rate, decay
+        self._steps, self._learning_rate, self._decay = [values.new_zeros(())], learning_rate, decay
 
     def step(self) -> None:
         adam(

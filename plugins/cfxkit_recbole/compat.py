@@ -48,7 +48,9 @@ def build_neumf(
 class _Settings(dict[str, Any]):
     """Stands in for RecBole's Config, which needs NumPy 1, reads sys.argv and calls eval on values."""
 
-    device = "cpu"
+    @property
+    def device(self) -> str:
+        return str(self.get("device", "cpu"))
 
     def __missing__(self, key: str) -> None:
         return None
@@ -84,14 +86,19 @@ class _Interactions:
 
 
 def build_model(
-    settings: Mapping[str, Any], sequential: bool, train: Histories, n_items: int, order: Indices
+    settings: Mapping[str, Any],
+    sequential: bool,
+    train: Histories,
+    n_items: int,
+    order: Indices,
+    device: str = "cpu",
 ) -> Any:
     """An untrained module in evaluation mode. `order` places each row of `train` in RecBole's table."""
     name = settings["model"]
     kind = "sequential" if sequential else "general"
     cls = getattr(importlib.import_module(f"recbole.model.{kind}_recommender.{name.lower()}"), name)
     # NeuMF would load further files with `torch.load`.
-    config = _Settings(settings, device="cpu", use_pretrain=False)
+    config = _Settings(settings, device=device, use_pretrain=False)
     with (
         seeded(settings["seed"]),
         # Graph models fill a matrix through a method that SciPy no longer has.
@@ -100,7 +107,7 @@ def build_model(
         ),
         warnings.catch_warnings(action="ignore"),  # they build sparse tensors in deprecated ways
     ):
-        return cls(config, _Interactions(settings, train, n_items, order)).eval()
+        return cls(config, _Interactions(settings, train, n_items, order)).to(device).eval()
 
 
 def filter_and_split(

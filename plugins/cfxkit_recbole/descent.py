@@ -70,8 +70,16 @@ class Feed:
 class Descent:
     """Trains copies of a network from a fresh optimiser, one for each row of `kept` and each of `seeds`."""
 
-    def __init__(self, start: Network, recipe: Recipe, feed: Feed, kept: Mask, seeds: Sequence[int]) -> None:
-        self._stack = Stack(start, len(kept))
+    def __init__(
+        self,
+        start: Network,
+        recipe: Recipe,
+        feed: Feed,
+        kept: Mask,
+        seeds: Sequence[int],
+        device: str = "cpu",
+    ) -> None:
+        self._stack = Stack(start, len(kept), device)
         # Neighbours with the same seed get the same batches, which are drawn only once.
         runs = itertools.groupby(range(len(kept)), seeds.__getitem__)
         self._batches = zip(*(feed.batches(kept[list(copies)], seed) for seed, copies in runs), strict=True)

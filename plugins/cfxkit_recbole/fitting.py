@@ -40,7 +40,9 @@ def train_epochs(
     """After each epoch, the steps so far and the epoch's mean weights, which are less noisy than its last."""
     recipe = Recipe.of(options, context.data)
     feed = Feed(train, context.data.n_items, recipe)
-    descent = Descent(start, recipe, feed, np.ones((1, len(train.items)), bool), [context.seed])
+    descent = Descent(
+        start, recipe, feed, np.ones((1, len(train.items)), bool), [context.seed], context.device
+    )
     with context.progress.task("  epochs", options.epochs) as advance:
         for epoch in range(1, options.epochs + 1):
             (network,) = descent.advance(feed.steps_per_epoch, averaged=feed.steps_per_epoch)

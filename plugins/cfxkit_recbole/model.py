@@ -1,15 +1,13 @@
 """A trained NeuMF."""
 
-import math
 from collections.abc import Sequence
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 from attrs import frozen
 
-from cfxkit import MODEL_FILE, Advance, Dataset, Retraining
+from cfxkit import MODEL_FILE, Dataset, Retrainable, Retraining, Weights
 from cfxkit.embedding import EmbeddingModel, spread
 from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.network import Network
@@ -22,7 +20,7 @@ _COPIES_PER_STACK = (4, 16)
 
 
 @frozen(eq=False, slots=False)
-class NeuMFModel(EmbeddingModel):
+class NeuMFModel(EmbeddingModel, Retrainable):
     network: Network
     options: NeuMF
 
@@ -32,39 +30,42 @@ class NeuMFModel(EmbeddingModel):
 
     @classmethod
     def read(cls, path: Path, options: NeuMF, data: Dataset) -> "NeuMFModel":
-        state = {name: torch.from_numpy(array) for name, array in read_state(path, options, data).items()}
-        return cls.of(Network.from_state(state), options, data)
+        return cls.of(Network.from_arrays(read_state(path, options, data)), options, data)
 
-    def retrain(
-        self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
-    ) -> list[EmbeddingModel]:
-        recipe, steps = Recipe.of(self.options, self.data), steps or self.options.retrain_steps_for(self.data)
-        feed = Feed(self.data.train, self.data.n_items, recipe)
+    @property
+    def stack_width(self) -> int:
+        return int(np.clip(_ROWS_PER_STEP // self._recipe.batch_size, *_COPIES_PER_STACK))
 
-        def train(stack: list[int]) -> list[Network]:
-            kept = np.ones((len(stack), len(self.data.train.items)), bool)
-            for copy, at in enumerate(stack):
-                kept[copy, plans[at].without] = False
-            descent = Descent(self.network, recipe, feed, kept, [plans[at].seed for at in stack])
-            networks = descent.advance(steps, averaged=steps // 2 if average else 0)
-            advance(len(stack))
-            return networks
+    @property
+    def retrains_on_threads(self) -> bool:
+        return True
 
-        stacks = _stacks(plans, recipe.batch_size)
-        networks = dict(zip(chain(*stacks), chain(*spread(train, stacks)), strict=True))
-        return [EmbeddingModel(networks[at], self.objective, self.data) for at in range(len(plans))]
+    def retrained_weights(
+        self, plans: Sequence[Retraining], steps: int | None, average: bool
+    ) -> list[Weights]:
+        total, kept = (
+            steps or self.options.retrain_steps_for(self.data),
+            np.ones((len(plans), len(self.data.train.items)), bool),
+        )
+        for own, plan in zip(kept, plans, strict=True):
+            own[plan.without] = False
+
+        def train(seeds: list[int]) -> list[Network]:
+            descent = Descent(self.network, self._recipe, self._feed, kept, seeds, plans[0].device)
+            return descent.advance(total, averaged=total // 2 if average else 0)
+
+        return [network.to_arrays() for network in spread(train, [[plan.seed for plan in plans]])[0]]
+
+    def with_weights(self, weights: Weights, plan: Retraining) -> EmbeddingModel:
+        return EmbeddingModel(Network.from_arrays(weights), self.objective, self.data)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        return Recipe.of(self.options, self.data)
+
+    @cached_property
+    def _feed(self) -> Feed:
+        return Feed(self.data.train, self.data.n_items, self._recipe)
 
     def save(self, folder: Path) -> None:
-        state = {name: tensor.numpy() for name, tensor in self.network.to_state().items()}
-        write_state(folder / MODEL_FILE, state, self.options, self.data)
-
-
-def _stacks(plans: Sequence[Retraining], batch_size: int) -> list[list[int]]:
-    """Positions of plans, with equal seeds together, in an even number of stacks so that no core idles."""
-    width = np.clip(_ROWS_PER_STEP // batch_size, *_COPIES_PER_STACK)
-    by_seed = np.argsort([plan.seed for plan in plans], kind="stable")
-    return [
-        stack.tolist()
-        for stack in np.array_split(by_seed, 2 * math.ceil(len(plans) / width / 2))
-        if len(stack)
-    ]
+        write_state(folder / MODEL_FILE, self.network.to_arrays(), self.options, self.data)

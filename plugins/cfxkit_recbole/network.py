@@ -11,6 +11,7 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
+from cfxkit import Floats, Weights
 from cfxkit_recbole.names import OUTPUT, SIDES, TOWERS, layer_name, table_name
 
 State = Mapping[str, Tensor]
@@ -45,6 +46,13 @@ class Network:
         weights = (*(state[f"{name}.weight"] for name in layers), output[:, embedding:])
         biases = tuple(state[f"{name}.bias"] for name in [*layers, OUTPUT])
         return cls(users, items, output[0, :embedding], weights, biases)
+
+    @classmethod
+    def from_arrays(cls, arrays: Weights) -> "Network":
+        return cls.from_state({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def to_arrays(self) -> dict[str, Floats]:
+        return {name: tensor.numpy() for name, tensor in self.to_state().items()}
 
     def to_state(self) -> dict[str, Tensor]:
         state = {f"{OUTPUT}.weight": torch.cat([self.gmf[None], self.weights[-1]], 1)}

@@ -47,7 +47,7 @@ class _Parts:
 class _Lookup:
     """n rows of each copy's table, and the sums that carry gradients back to the table."""
 
-    def __init__(self, rows: Indices, sharing: list[int], size: int) -> None:
+    def __init__(self, rows: Indices, sharing: list[int], size: int, device: str) -> None:
         """`rows` [batches, n] are read by `sharing` copies each, from tables of `size` rows."""
         self._copies, n = sum(sharing), rows.shape[1]
         # A plain sort of packed keys is several times faster than argsort.
@@ -57,7 +57,7 @@ class _Lookup:
         def flat(indices: Indices, stride: int) -> Tensor:
             by_copy = indices.astype(np.int32).repeat(sharing, axis=0)
             by_copy += np.arange(0, self._copies * stride, stride, dtype=np.int32)[:, None]
-            return torch.from_numpy(by_copy.ravel())
+            return torch.from_numpy(by_copy.ravel()).to(device)
 
         self._rows, self._order, self._starts = (
             flat(rows, size),
@@ -76,20 +76,21 @@ class _Lookup:
 
 
 class Stack:
-    def __init__(self, network: Network, copies: int) -> None:
+    def __init__(self, network: Network, copies: int, device: str = "cpu") -> None:
+        self._device = device
         tables = [*network.user_vectors.chunk(2, 1), *network.item_vectors.chunk(2, 1)]
         tensors = [*tables, network.gmf[None], *network.weights, *(bias[:, None] for bias in network.biases)]
         starts = [tensor.expand(copies, -1, -1) for tensor in tensors]
         self._shapes = [start.shape for start in starts]
-        self.values = torch.cat([start.flatten() for start in starts])
+        self.values = torch.cat([start.flatten() for start in starts]).to(device)
         self.gradient = torch.zeros_like(self.values)
         self._value, self._slope = _Parts(self.values, self._shapes), _Parts(self.gradient, self._shapes)
         self.first_bias = len(self.values) - sum(bias.numel() for bias in self._value.biases)
         """Weight decay applies to the values before this index."""
 
     def networks(self, values: Tensor) -> list[Network]:
-        """The copies that `values`, laid out like `self.values`, holds."""
-        part = _Parts(values, self._shapes)
+        """The copies that `values`, laid out like `self.values`, holds, on the CPU."""
+        part = _Parts(values.cpu(), self._shapes)
         return [
             Network(
                 torch.cat([part.user_gmf[copy], part.user_mlp[copy]], 1),
@@ -105,12 +106,21 @@ class Stack:
         """Set `gradient` to that of each copy's loss. The batches, of one size, serve the copies in turn."""
         value, slope, sharing = self._value, self._slope, [len(batch.weights) for batch in batches]
         (m, p), (r, _, d) = batches[0].items.shape, value.gmf.shape
-        users = _Lookup(np.array([batch.users for batch in batches]), sharing, value.user_gmf.shape[1])
-        items = _Lookup(
-            np.array([batch.items.ravel() for batch in batches]), sharing, value.item_gmf.shape[1]
+        users = _Lookup(
+            np.array([batch.users for batch in batches]), sharing, value.user_gmf.shape[1], self._device
         )
-        targets = torch.from_numpy(np.array([batch.targets for batch in batches]).repeat(sharing, axis=0))
-        row_weights = torch.from_numpy(np.concatenate([batch.weights for batch in batches])[:, None])
+        items = _Lookup(
+            np.array([batch.items.ravel() for batch in batches]),
+            sharing,
+            value.item_gmf.shape[1],
+            self._device,
+        )
+        targets = torch.from_numpy(np.array([batch.targets for batch in batches]).repeat(sharing, axis=0)).to(
+            self._device
+        )
+        row_weights = torch.from_numpy(np.concatenate([batch.weights for batch in batches])[:, None]).to(
+            self._device
+        )
         from_user, from_item = value.weights[0].chunk(2, 2)
 
         def per_interaction(rows: Tensor) -> Tensor:

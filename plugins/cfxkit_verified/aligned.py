@@ -26,7 +26,7 @@ class Aligned:
     )
 
     needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"})
-    whole_run: ClassVar[bool] = True
+    whole_run: ClassVar[Capability] = "retrain"
     depth: ClassVar[int] = 5
 
     @property

@@ -18,6 +18,8 @@ _FIRST_NOISE = 0.4
 # How far slopes miss, as shares of their size: all of a user's together, and each by itself.
 _COMMON_ERROR = 0.3
 _SINGLE_ERROR = 0.5
+# A refit without a user's only item scores everything alike, and rounding must not make that a win.
+_TIE = 1e-5
 _TINY, _HUGE = 1e-9, 1e9
 
 
@@ -117,7 +119,7 @@ class Forecast:
 
     def holds(self, test: Test) -> Mask:
         """[K] whether the item is behind under the placebos, and ahead after the measured gain."""
-        return (self.lead > 0) & (test.gains > self.lead)
+        return (self.lead > 0) & (test.gains > self.lead * (1 + _TIE))
 
     def candidate(self, test: Test, rival: int) -> Candidate:
         """The claim of a test that holds."""

@@ -40,7 +40,10 @@ class Verified:
     replacement: str | None = option(None, "The ID of the item that should overtake the recommendation.")
 
     needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"}, {"refit"})
-    whole_run: ClassVar[bool] = True
+
+    @property
+    def whole_run(self) -> Capability | bool:
+        return "retrain" if self.budget else False
 
     @property
     def depth(self) -> int:

@@ -60,7 +60,10 @@ class LaneModel:
 
     def lane(self, tokens: Sequence[int], room: int = 0) -> Lane:
         """With room for that many more tokens."""
-        return Lane(tokens, torch.empty(*self._shape[:-1], len(tokens) + room, self._shape[-1]))
+        return Lane(
+            tokens,
+            torch.empty(*self._shape[:-1], len(tokens) + room, self._shape[-1], device=self._model.device),
+        )
 
     @torch.inference_mode()
     def advance(self, lanes: Sequence[Lane], to_the_end: bool = False) -> Tensor:
@@ -68,14 +71,15 @@ class LaneModel:
         counts = [lane.unread if to_the_end else min(lane.unread, TOKENS_AT_ONCE) for lane in lanes]
         spans = [range(lane.read, lane.read + count) for lane, count in zip(lanes, counts, strict=True)]
         tokens = [lane.tokens[at] for lane, span in zip(lanes, spans, strict=True) for at in span]
-        config = self._model.config
+        config, device = self._model.config, self._model.device
         masks = [
-            _causal_mask(span, config.num_attention_heads // config.num_key_value_heads) for span in spans
+            _causal_mask(span, config.num_attention_heads // config.num_key_value_heads, device)
+            for span in spans
         ]
         logits: Tensor = self._model(
-            input_ids=torch.tensor([tokens]),
-            position_ids=torch.tensor([[at for span in spans for at in span]]),
-            logits_to_keep=0 if to_the_end else torch.tensor(counts).cumsum(0) - 1,
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([[at for span in spans for at in span]], device=device),
+            logits_to_keep=0 if to_the_end else torch.tensor(counts, device=device).cumsum(0) - 1,
             use_cache=False,
             lanes=list(zip(lanes, spans, masks, strict=True)),
         ).logits[0]
@@ -90,10 +94,10 @@ class LaneModel:
         return logits[0]
 
 
-def _causal_mask(span: range, group: int) -> Tensor | None:
+def _causal_mask(span: range, group: int, device: torch.device) -> Tensor | None:
     if len(span) == 1:
         return None
-    return torch.full((len(span), span.stop), -torch.inf).triu(span.start + 1).repeat(group, 1)
+    return torch.full((len(span), span.stop), -torch.inf, device=device).triu(span.start + 1).repeat(group, 1)
 
 
 def _attend(

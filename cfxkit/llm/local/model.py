@@ -11,6 +11,7 @@ import torch
 from attrs import frozen
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from cfxkit.devices import DeviceChoice, resolve_device
 from cfxkit.llm.local.lanes import supports_lanes
 from cfxkit.llm.local.writers import BatchWriter, Job, PlainWriter
 from cfxkit.llm.records import Prompt
@@ -32,15 +33,15 @@ class Written:
 
 
 @functools.lru_cache(maxsize=1)
-def load(source: Pretrained) -> "LocalModel":
+def load(source: Pretrained, device: DeviceChoice) -> "LocalModel":
     safely: dict[str, Any] = {"revision": source.revision, "trust_remote_code": False}
     with loading(source.name), without_loading_bars():
         tokenizer = AutoTokenizer.from_pretrained(source.name, **safely)
         # In half precision, batching changes the answers.
-        model = AutoModelForCausalLM.from_pretrained(
+        model: Any = AutoModelForCausalLM.from_pretrained(
             source.name, dtype=torch.float32, use_safetensors=True, **safely
         )
-    return LocalModel(model, tokenizer)
+    return LocalModel(model.to(resolve_device(device)), tokenizer)
 
 
 class LocalModel:

@@ -19,7 +19,9 @@ class LocalProvider(CustomLLM):
 
         prompt = Prompt(messages[0]["content"], optional_params["max_tokens"], optional_params.get("words"))
         try:
-            written = load(Pretrained.locate(model)).write(prompt, optional_params.get("cancelled", bool))
+            written = load(Pretrained.locate(model), optional_params.get("device", "cpu")).write(
+                prompt, optional_params.get("cancelled", bool)
+            )
         except TooLongError as error:
             raise ContextWindowExceededError(str(error), model, LOCAL) from None
         choice = {

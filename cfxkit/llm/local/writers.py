@@ -116,10 +116,13 @@ class PlainWriter:
         job = self._waiting.pop(0)
 
         def stops(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
-            return torch.tensor([job.result.done() or job.is_complete(tokens[0, len(job.prompt) :].tolist())])
+            return torch.tensor(
+                [job.result.done() or job.is_complete(tokens[0, len(job.prompt) :].tolist())],
+                device=tokens.device,
+            )
 
         if not job.result.done():
-            prompt = torch.tensor([job.prompt])
+            prompt = torch.tensor([job.prompt], device=self._model.device)
             tokens = self._model.generate(prompt, max_new_tokens=job.max_tokens, stopping_criteria=[stops])
             job.finish(tokens[0, len(job.prompt) :].tolist())
         return True
@@ -128,7 +131,10 @@ class PlainWriter:
     def likelihoods(self, prompt: list[int], continuations: Sequence[list[int]]) -> list[float]:
         return [
             _log_probability(
-                self._model(torch.tensor([prompt + tokens[:-1]])).logits[0, -len(tokens) :], tokens
+                self._model(torch.tensor([prompt + tokens[:-1]], device=self._model.device)).logits[
+                    0, -len(tokens) :
+                ],
+                tokens,
             )
             for tokens in continuations
         ]
@@ -140,4 +146,6 @@ def _shared(donor: Lane, lane: Lane) -> int:
 
 
 def _log_probability(logits: Tensor, tokens: list[int]) -> float:
-    return -float(torch.nn.functional.cross_entropy(logits, torch.tensor(tokens), reduction="sum"))
+    return -float(
+        torch.nn.functional.cross_entropy(logits, torch.tensor(tokens, device=logits.device), reduction="sum")
+    )

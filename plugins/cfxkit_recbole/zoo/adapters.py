@@ -10,7 +10,6 @@ from attrs import frozen
 from torch import Tensor
 
 from cfxkit import (
-    Advance,
     Floats,
     HistoryModel,
     Indices,
@@ -18,7 +17,9 @@ from cfxkit import (
     LinearModel,
     Mask,
     Model,
+    Retrainable,
     Retraining,
+    Weights,
     spans,
 )
 from cfxkit.embedding import CrossEntropy, DotProduct, EmbeddingModel, Pairwise, Scorer
@@ -31,20 +32,21 @@ _SEQUENCES_AT_ONCE = 256
 _SHORTEST_DIFFERENTIATED = 100
 
 
-class _Retrainable:
+class _Retrainable(Retrainable):
     trained: Trained
 
     def save(self, folder: Path) -> None:
         self.trained.save(folder)
 
-    def retrain(
-        self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
-    ) -> list[Model]:
-        models = []
-        for plan in plans:
-            models.append(self._like(train_on(self.trained, plan, steps, average)))
-            advance(1)
-        return models
+    def retrained_weights(
+        self, plans: Sequence[Retraining], steps: int | None, average: bool
+    ) -> list[Weights]:
+        return [train_on(self.trained, plan, steps, average).weights for plan in plans]
+
+    def with_weights(self, weights: Weights, plan: Retraining) -> Model:
+        return self._like(
+            Trained.of(self.trained.settings, self.trained.data.without_rows(plan.without), weights)
+        )
 
     def _like(self, retrained: Trained) -> Model:
         return adapt(retrained)
@@ -170,6 +172,8 @@ def adapt(trained: Trained) -> Model:
 
 def quick_scores(trained: Trained) -> Any:
     """Enough of a model to be validated between epochs."""
+    if trained.device != "cpu":
+        trained = Trained.of(trained.settings, trained.data, trained.weights)
     if trained.family in ("factors", "neumf"):
         return EmbeddingModel(_scorer(trained), Pairwise(0), trained.data)
     return adapt(trained)

@@ -47,12 +47,12 @@ class Descent:
         )
 
     def advance(self, steps: int) -> None:
-        module = self._trained.module.train().requires_grad_(True)
-        with torch.set_grad_enabled(True), seeded(int(self._rng.integers(1 << 62))):
+        module, device = self._trained.module.train().requires_grad_(True), self._trained.device
+        with torch.set_grad_enabled(True), seeded(int(self._rng.integers(1 << 62)), device):
             for batch in islice(self._batches, steps):
                 stop_if_cancelled()
                 self._optimiser.zero_grad()
-                losses = module.calculate_loss(batch)
+                losses = module.calculate_loss({name: own.to(device) for name, own in batch.items()})
                 loss: Any = sum(losses) if isinstance(losses, tuple) else losses
                 if not loss.isfinite():
                     raise InputError("Training diverged. Lower learning_rate in recommender.settings.")
@@ -107,4 +107,4 @@ def train_on(trained: Trained, plan: Retraining, steps: int | None, average: boo
             parameter.data, parameter.grad = mean, None
         return copy
 
-    return spread(train, [Trained.of(trained.settings, data, trained.weights)])[0]
+    return spread(train, [Trained.of(trained.settings, data, trained.weights, plan.device)])[0]

@@ -20,19 +20,27 @@ class Trained:
     settings: Mapping[str, Any]
     data: Dataset
     module: Any
+    device: str = "cpu"
+    """Only a module in training is anywhere else."""
 
     @classmethod
     def of(
-        cls, settings: Mapping[str, Any], data: Dataset, weights: Mapping[str, Floats] | None = None
+        cls,
+        settings: Mapping[str, Any],
+        data: Dataset,
+        weights: Mapping[str, Floats] | None = None,
+        device: str = "cpu",
     ) -> "Trained":
         """Without `weights`, as RecBole starts it; for EASE, that is already the fit."""
         family = FAMILIES[settings["model"]]
         if family == "linear" and weights:
             return cls(settings, data, SimpleNamespace(**weights))
-        module = build_model(settings, family == "sequence", data.train, data.n_items, data.train_order)
+        module = build_model(
+            settings, family == "sequence", data.train, data.n_items, data.train_order, device
+        )
         if weights:
             module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        trained = cls(settings, data, module.requires_grad_(False))
+        trained = cls(settings, data, module.requires_grad_(False), device)
         if family == "autoencoder":
             module.get_rating_matrix = lambda rows: trained.bags(
                 [data.train.of(row - 1) for row in rows.tolist()]
@@ -47,7 +55,7 @@ class Trained:
     def weights(self) -> dict[str, Floats]:
         if self.family == "linear":
             return {"item_similarity": np.asarray(self.module.item_similarity, np.float32)}
-        return {name: tensor.numpy().copy() for name, tensor in self.module.state_dict().items()}
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
 
     def save(self, folder: Path) -> None:
         (folder / MODEL_FILE).write_bytes(pack({"settings": self.settings, **self.weights}))
@@ -57,7 +65,7 @@ class Trained:
         bags = np.zeros((len(histories), self.data.n_items + 1), np.float32)
         for bag, history in zip(bags, histories, strict=True):
             bag[history + 1] = 1
-        return torch.from_numpy(bags)
+        return torch.from_numpy(bags).to(self.device)
 
     def windows(self, histories: Sequence[Indices]) -> Indices:
         """[histories, length]: each one's newest rows, then padding."""

@@ -8,6 +8,7 @@ from cfxkit import Context, SampledRanking, score_items
 from cfxkit.embedding import spread
 from cfxkit_recbole.zoo.adapters import quick_scores
 from cfxkit_recbole.zoo.descent import Descent
+from cfxkit_recbole.zoo.families import FAMILIES
 from cfxkit_recbole.zoo.trained import Trained
 
 _MOST_VALIDATION_ROWS = 4000
@@ -17,9 +18,9 @@ _LEAST_STEPS = 600
 
 def train_anew(settings: Mapping[str, Any], epochs: int, patience: int, context: Context) -> Trained:
     """Without validation data it trains all `epochs`."""
-    start, data = Trained.of(settings, context.data), context.data
-    if start.family == "linear":
-        return start
+    data = context.data
+    if FAMILIES[settings["model"]] == "linear":
+        return Trained.of(settings, data)
     sampled = context.rng("validation").permutation(len(data.validation.items)) < _MOST_VALIDATION_ROWS
     known = [data.train, data.validation.where(~sampled)]
     ranking = SampledRanking(data.validation.where(sampled), known, data.n_items, context.seed)
@@ -43,4 +44,4 @@ def train_anew(settings: Mapping[str, Any], epochs: int, patience: int, context:
                     break
         return Trained.of(settings, data, weights or trained.weights)
 
-    return spread(train, [start])[0]
+    return spread(train, [Trained.of(settings, data, device=context.device)])[0]

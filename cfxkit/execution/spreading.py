@@ -1,0 +1,77 @@
+"""What a run gives its workers: its plugins' code, its data and its model."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from cfxkit.config.component import Component
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.data.dataset import Dataset
+from cfxkit.errors import InputError, needing_extra
+from cfxkit.execution.jobs import Jobs
+from cfxkit.progress import Progress
+
+if TYPE_CHECKING:
+    from cfxkit.execution.cluster import Cluster
+
+_MOST_WORKERS = 256
+
+
+@frozen
+class Workers:
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.count is not None and self.scheduler is not None:
+            raise InputError("Give --workers or --scheduler, not both: a scheduler has workers of its own.")
+        if self.count is not None and not 1 <= self.count <= _MOST_WORKERS:
+            raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}.")
+
+    @contextmanager
+    def serving(self, jobs: Jobs, pipeline: Pipeline, data: Dataset, progress: Progress) -> Iterator[None]:
+        if self.count is None and self.scheduler is None:
+            yield
+            return
+        with needing_extra("Running on workers"):
+            from cfxkit.execution.connecting import connect
+        with connect(self.count, self.scheduler, progress) as cluster:
+            components = [pipeline.recommender, *pipeline.method_components]
+            cluster.carry({package for component in components for package in component.packages})
+            cluster.share(data, lambda: partial(Dataset.load, data.to_bytes()))
+            cluster.share(pipeline.recommender)
+            jobs.cluster = cluster
+            try:
+                yield
+            finally:
+                jobs.cluster = None
+
+
+def share_model(cluster: "Cluster", model: Any, recommender: Component[Any], data: Dataset) -> None:
+    """As the files that it saves, so that any recommender works, whatever its model holds."""
+
+    def recipe() -> "partial[Any]":
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder))
+            files = (file for file in Path(folder).rglob("*") if file.is_file())
+            return partial(
+                _load,
+                recommender,
+                {file.relative_to(folder).as_posix(): file.read_bytes() for file in files},
+                data,
+            )
+
+    cluster.share(model.unguarded, recipe)
+
+
+def _load(recommender: Component[Any], files: dict[str, bytes], data: Dataset) -> Any:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, recommender.blamed():
+        for name, content in files.items():
+            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return recommender.instance.load(Path(folder), data)

@@ -1,0 +1,125 @@
+"""The stages that all methods of a run share: the data, the model and its recommendations."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cfxkit.arrays import spans
+from cfxkit.config.component import Component
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.context import Context
+from cfxkit.data.dataset import Dataset
+from cfxkit.errors import in_stage
+from cfxkit.execution.jobs import Codec
+from cfxkit.execution.spreading import share_model
+from cfxkit.fingerprints import fingerprint
+from cfxkit.guarded_model import guard
+from cfxkit.identity import data_inputs
+from cfxkit.progress import Progress
+from cfxkit.protocols import Costs, Model
+from cfxkit.ranking import Rankings
+from cfxkit.run_folder import DATA
+from cfxkit.stages import Stages
+
+# Deep enough for most generators, so that trying another does not score the catalogue again.
+_LEAST_DEPTH = 5
+_USERS_PER_JOB = 1024
+_RANKINGS = "rankings.safetensors"
+
+
+def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Context:
+    return Context(
+        load_data(pipeline, stages),
+        pipeline.seed,
+        progress,
+        retraining=pipeline.evaluate.retrain,
+        slate_size=pipeline.candidates.size,
+        jobs=stages.jobs,
+        device_choice=pipeline.device,
+    )
+
+
+def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
+    recommender = pipeline.recommender
+    arranges = getattr(recommender.instance, "arranges", False)
+
+    def read() -> Dataset:
+        from cfxkit.data.prepare import prepare
+
+        with pipeline.data.blamed():
+            return prepare(pipeline.data.instance, recommender.instance if arranges else None)
+
+    if not data_inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
+        with stages.timed("data"):
+            return read()
+    return stages.files(
+        "data",
+        fingerprint(pipeline.data.fingerprint(), arranges and recommender.fingerprint()),
+        read,
+        save=lambda data, folder: (folder / DATA).write_bytes(data.to_bytes()),
+        load=lambda folder: Dataset.load(folder / DATA),
+    )
+
+
+def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
+    """Also lets components refuse the data before anything is trained."""
+    recommender = pipeline.recommender
+    with in_stage("plan"):
+        for component in [*pipeline.method_components, *pipeline.evaluate.metrics]:
+            if hasattr(component.instance, "validate"):
+                with component.blamed():
+                    component.instance.validate(data)
+        with recommender.blamed():
+            return recommender.instance.plan(data) if hasattr(recommender.instance, "plan") else None
+
+
+def fit_model(recommender: Component[Any], context: Context) -> Any:
+    with recommender.blamed():
+        return guard(recommender.instance.fit(context.for_component(recommender)), recommender, context.data)
+
+
+def load_model(recommender: Component[Any], data: Dataset, folder: Path) -> Any:
+    with recommender.blamed():
+        return guard(recommender.instance.load(folder, data), recommender, data)
+
+
+def train(pipeline: Pipeline, key: str, context: Context, stages: Stages) -> Model:
+    def fit() -> Any:
+        for component in pipeline.model_readers:
+            if component.llm:
+                context.for_component(component).llm.make_contact()
+        return fit_model(pipeline.recommender, context)
+
+    load = partial(load_model, pipeline.recommender, context.data)
+    model: Model = stages.files("train", key, fit, lambda model, folder: model.save(folder), load)
+    if cluster := stages.jobs.cluster:
+        share_model(cluster, model, pipeline.recommender, context.data)
+    return model
+
+
+def recommend(
+    model: Model, key: str, users: Sequence[int], depth: int, context: Context, stages: Stages
+) -> Rankings:
+    depth = max(depth, _LEAST_DEPTH)
+
+    def rank() -> Rankings:
+        batches = [np.array(users[span]) for span in spans(len(users), _USERS_PER_JOB)]
+        work, kept_as = (
+            partial(Rankings.of, model, context.data, depth),
+            ("users", Codec(Rankings.to_bytes, Rankings.load)),
+        )
+        with context.progress.task("  users", len(users)) as advance:
+            return Rankings.joined(
+                stages.jobs.run(work, batches, lambda own, _: advance(len(own)), kept_as=kept_as)
+            )
+
+    return stages.files(
+        "recommend",
+        fingerprint(key, users, depth),
+        rank,
+        save=lambda rankings, folder: (folder / _RANKINGS).write_bytes(rankings.to_bytes()),
+        load=lambda folder: Rankings.load(folder / _RANKINGS),
+    )

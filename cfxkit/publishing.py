@@ -1,0 +1,129 @@
+"""From what a run found to its folder."""
+
+import importlib.metadata
+import platform
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import frozen
+
+from cfxkit import run_folder
+from cfxkit.catalogue import summary_of
+from cfxkit.config.component import plain
+from cfxkit.config.pipeline import Pipeline
+from cfxkit.context import Context
+from cfxkit.data.dataset import Dataset
+from cfxkit.evaluation.scoreboard import Scoreboard
+from cfxkit.fingerprints import content_hash
+from cfxkit.identity import data_inputs
+from cfxkit.protocols import Model
+from cfxkit.reasons.pool import ReasonPool
+from cfxkit.reasons.records import ReasonOutcome
+from cfxkit.records import Outcome
+from cfxkit.results import Explanation, Measurement, ReasonExplanation, Run
+from cfxkit.stages import Stages
+from cfxkit.user_values import UserValues
+
+_LIBRARIES = [
+    "cfxkit",
+    "torch",
+    "recbole",
+    "numpy",
+    "pandas",
+    "litellm",
+    "transformers",
+    "sentence-transformers",
+]
+
+
+@frozen(eq=False)
+class Findings:
+    model: Model
+    cohorts: Mapping[int, str]
+    sets: Mapping[str, Mapping[int, Outcome]]
+    rankings: Mapping[str, Mapping[int, ReasonOutcome]]
+    pools: Mapping[str, ReasonPool]
+    accuracy: list[Measurement]
+    board: Scoreboard
+
+
+def publish(
+    findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, folder: run_folder.RunFolder
+) -> Run:
+    data, board = context.data, findings.board
+    with folder.draft() as draft:
+        with stages.timed("report"):
+            from cfxkit.report.page import render_report
+
+            explanations = _explanations(findings, pipeline, data)
+            manifest = _manifest(findings, pipeline, context, stages, len({row.user for row in explanations}))
+            values = {
+                key: {data.user_ids[user]: value for user, value in own.items()}
+                for key, own in board.by_user.items()
+            }
+            by_user = UserValues.of([data.user_ids[user] for user in findings.cohorts], values)
+            run = Run(
+                folder.path,
+                explanations,
+                findings.accuracy + board.metrics,
+                board.comparisons,
+                manifest,
+                by_user,
+            )
+            (draft / run_folder.REPORT).write_text(render_report(run, data), encoding="utf-8")
+            findings.model.save(draft)
+        for pool in findings.pools.values():
+            pool.save(draft / pool.file_name)
+        (draft / run_folder.DATA).write_bytes(data.to_bytes())
+        manifest["stages"] = plain(stages.log)
+        run_folder.write_tables(run, draft)
+    return run
+
+
+def _explanations(
+    findings: Findings, pipeline: Pipeline, data: Dataset
+) -> list[Explanation | ReasonExplanation]:
+    cited, cohorts = next(iter(findings.pools.values()), None), findings.cohorts
+    rows: list[Explanation | ReasonExplanation] = []
+    for name in pipeline.methods:
+        rows += [
+            Explanation.of(own, name, cohorts[user], data, cited)
+            for user, own in findings.sets.get(name, {}).items()
+        ]
+        rows += [
+            ReasonExplanation.of(own, name, cohorts[user], data)
+            for user, own in findings.rankings.get(name, {}).items()
+        ]
+    return rows
+
+
+def _manifest(
+    findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, users: int
+) -> dict[str, Any]:
+    data, config, used = context.data, plain(pipeline), context.llms.usage()
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    plugins = {own.registration.package: own.registration.version for own in pipeline.components}
+    hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
+    seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for stage, first in zip(stages.log, stages.first_seconds, strict=True):
+        seconds[stage.method or ""][stage.name] += first
+    return {
+        "format": run_folder.FORMAT,
+        "name": config.pop("name"),
+        "config": config,
+        "versions": {"python": platform.python_version(), **versions},
+        "plugins": plugins,
+        "data": {**data.sizes(), "explained_users": users},
+        "data_hashes": {"prepared": data.fingerprint, **hashes},
+        "llm_calls": sum(usage["calls"] for usage in used.values()),
+        "llm": used,
+        "reasons": {name: {"file": pool.file_name, **pool.sizes()} for name, pool in findings.pools.items()},
+        "meanings": {
+            metric.label: summary_of(metric.registration.cls) for metric in pipeline.evaluate.metrics
+        },
+        "caveats": plain(findings.board.caveats),
+        "notes": findings.board.notes,
+        "dropped": dict(data.dropped),
+        "seconds": plain(seconds),
+    }

@@ -1,0 +1,76 @@
+"""Where in users' histories sets come from: Figure 2 of the LLM-filtered ACCENT paper."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cfxkit.arrays import Floats
+from cfxkit.data.dataset import Dataset
+from cfxkit.report.canvas import Legend, Plot, draw, label, styles
+from cfxkit.report.grids import slug
+from cfxkit.report.set_figures import by_cohort
+from cfxkit.results import Explanation
+
+_GROUPS = 20
+
+
+def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str, dict[str, Floats]]:
+    """By cohort and method, [groups, 2]: the removed items' mean position in the history, and popularity.
+
+    A cohort's users form equal groups by the mean popularity of their history. Position runs from 0, the
+    history's most popular item, to 1; equally popular items share their mean position.
+    """
+    popularity, panels = data.popularity, {}
+    for cohort, rows in by_cohort(explanations).items():
+        users = np.unique([data.user_index[row.user] for row in rows]).astype(np.int64)
+        ordered = users[np.argsort(data.history_popularity[users], kind="stable")]
+        groups = {
+            user: group for group, own in enumerate(np.array_split(ordered, _GROUPS)) for user in own.tolist()
+        }
+        histories = {user: np.sort(-popularity[data.train.of(user)]) for user in groups}
+        points: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            if row.removed:
+                user = data.user_index[row.user]
+                history, removed = (
+                    histories[user],
+                    -popularity[[data.item_index[item] for item in row.removed]],
+                )
+                ranks = (
+                    history.searchsorted(removed, "left") + history.searchsorted(removed, "right") - 1
+                ).sum() / 2
+                point = ranks / len(removed) / max(len(history) - 1, 1), -removed.sum() / len(removed)
+                points[row.method][groups[user]].append(point)
+        panels[cohort] = {
+            method: np.array([np.mean(own[group], 0) for group in sorted(own)])
+            for method, own in points.items()
+        }
+    return panels
+
+
+def position_plots(explanations: Sequence[Explanation], data: Dataset) -> list[Plot]:
+    """One for each cohort in which anybody was explained, all on the same scale and with the same marks."""
+    panels = {cohort: panel for cohort, panel in group_points(explanations, data).items() if panel}
+    highest = max((points[:, 1].max() for panel in panels.values() for points in panel.values()), default=0)
+    marks = dict(zip(dict.fromkeys(row.method for row in explanations), styles(), strict=False))
+
+    def paint(cohort: str, axes: Axes) -> Legend:
+        axes.set(title=f"{label(cohort).capitalize()} users", xlim=(-0.02, 1.02), ylim=(0, highest * 1.08))
+        axes.set(xlabel="Position in the history (0 = most popular)", ylabel="Popularity of removed items")
+        return [
+            (axes.plot(*points.T, linestyle="", alpha=0.75, markeredgewidth=0, **marks[method])[0], method)
+            for method, points in panels[cohort].items()
+        ]
+
+    return [
+        draw(
+            f"positions-{slug(cohort, list(panels))}",
+            f"Popularity of removed items against their position in the history, for {cohort} users",
+            partial(paint, cohort),
+            keys=len(panel),
+        )
+        for cohort, panel in panels.items()
+    ]

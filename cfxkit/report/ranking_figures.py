@@ -1,0 +1,60 @@
+"""How rankings move with their reasons: the CausalX paper's Figure 4."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cfxkit.arrays import Floats
+from cfxkit.report.canvas import GREY, Legend, Plot, draw, styles
+from cfxkit.results import ReasonExplanation
+
+_PANELS = {
+    "reasons": (
+        "ranking",
+        "control_ranking",
+        "Rank from the chosen reasons",
+        "Mean rank from random reasons",
+    ),
+    "recommender": ("recommender_ranking", "ranking", "The recommender's rank", "Mean rank by the method"),
+}
+
+
+def trajectories(rows: Sequence[ReasonExplanation], before: str, after: str) -> dict[str, Floats]:
+    """By method, for each rank in the list named `before`, its items' mean rank in the list named `after`."""
+    moves: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for row in rows:
+        if row.status == "found" and getattr(row, after):
+            places = {item: rank for rank, item in enumerate(getattr(row, after), 1)}
+            moves[row.method] += enumerate(map(places.__getitem__, getattr(row, before)))
+    pairs = {method: np.array(own).T for method, own in moves.items()}
+    return {method: np.bincount(old, new) / np.bincount(old) for method, (old, new) in pairs.items()}
+
+
+def trajectory_plots(rows: Sequence[ReasonExplanation]) -> list[Plot]:
+    return [
+        draw(
+            f"trajectory-{name}",
+            f"{y}, against {x.lower()}",
+            partial(_paint, lines, x, y),
+            keys=len(lines) + 1,
+        )
+        for name, (before, after, x, y) in _PANELS.items()
+        if (lines := trajectories(rows, before, after))
+    ]
+
+
+def _paint(lines: dict[str, Floats], x: str, y: str, axes: Axes) -> Legend:
+    ends = (1, max(map(len, lines.values())))
+    legend = [
+        (axes.plot(np.arange(len(ranks)) + 1, ranks, markersize=5, linewidth=1.2, **style)[0], method)
+        for (method, ranks), style in zip(lines.items(), styles(), strict=False)
+    ]
+    legend.append((axes.plot(ends, ends, "--", color=GREY)[0], "No change"))
+    axes.set(xlabel=x, ylabel=y, title="Rank trajectory")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True))
+    return legend

@@ -1,0 +1,130 @@
+"""Figures of counterfactual methods: their truth, their sizes and their items' popularity."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from cfxkit.config.pipeline import EVERYONE
+from cfxkit.data.dataset import Dataset
+from cfxkit.report.canvas import COLOURS, GREY, Legend, Plot, draw, label, styles
+from cfxkit.report.grids import slug
+from cfxkit.results import Explanation, Run
+
+_TRUTH = {
+    "caused_rate": "Holds",
+    "true_rate": "Flips without the set",
+    "placebo_rate": "Flips under the placebo",
+    "random_rate": "Flips by a random set",
+}
+
+
+def truth_plots(run: Run) -> list[Plot]:
+    rates = {
+        (row.method, row.metric): row
+        for row in run.metrics
+        if row.cohort == EVERYONE and row.metric in _TRUTH and row.n
+    }
+    methods, metrics = (list(dict.fromkeys(key[at] for key in rates)) for at in (0, 1))
+
+    def paint(axes: Axes) -> Legend:
+        legend = []
+        for offset, metric, style in zip(
+            np.linspace(-0.27, 0.27, len(metrics)), metrics, styles(), strict=False
+        ):
+            rows, places = [rates[method, metric] for method in methods], np.arange(len(methods)) + offset
+            value, low, high = np.array([[row.value, row.low, row.high] for row in rows], float).T
+            axes.hlines(places, low, high, style["color"])
+            legend.append((axes.plot(value, places, linestyle="", clip_on=False, **style)[0], _TRUTH[metric]))
+        for between in range(1, len(methods)):
+            axes.axhline(between - 0.5, color="#d5dae1", linewidth=0.8)
+        axes.set(xlim=(0, 1), xlabel="Share of users, with 95% interval", title="Truth beside its controls")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        return legend
+
+    description = "For each method, how often its sets flip the recommendation, beside the controls"
+    return [draw("truth", description, paint, methods, 0.72, len(metrics))] if rates else []
+
+
+def size_plots(rows: Sequence[Explanation]) -> list[Plot]:
+    sizes = defaultdict(list)
+    for row in rows:
+        if row.removed:
+            sizes[row.method].append(len(row.removed))
+
+    def paint(axes: Axes) -> Legend:
+        _boxes(axes, list(sizes.values()), [COLOURS[0]] * len(sizes))
+        axes.set(xlabel="Items in a set", title="Set sizes", xlim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        return []
+
+    return [draw("sizes", "The spread of set sizes for each method", paint, list(sizes))] if sizes else []
+
+
+def by_cohort(rows: Sequence[Explanation]) -> dict[str, list[Explanation]]:
+    """Users in no cohort are shown only if there is none."""
+    cohorts = sorted({row.cohort for row in rows} - {EVERYONE}) or [EVERYONE]
+    return {cohort: [row for row in rows if row.cohort == cohort] for cohort in cohorts}
+
+
+def popularity_spreads(rows: Sequence[Explanation], data: Dataset) -> list[tuple[str, list[float]]]:
+    """For histories, recommendations and each method's sets: each user's mean popularity."""
+    popularity, index = data.popularity.tolist(), data.item_index
+    advised = {
+        data.user_index[row.user]: popularity[index[row.recommended]]
+        for row in rows
+        if row.recommended is not None
+    }
+    sets = defaultdict(list)
+    for row in rows:
+        if row.removed:
+            sets[row.method].append(sum(popularity[index[item]] for item in row.removed) / len(row.removed))
+    shared = [
+        ("Histories", data.history_popularity[list(advised)].tolist()),
+        ("Recommendations", list(advised.values())),
+    ]
+    return [*shared, *sets.items()] if advised else []
+
+
+def popularity_plots(rows: Sequence[Explanation], data: Dataset) -> list[Plot]:
+    spreads = {
+        cohort: own
+        for cohort, members in by_cohort(rows).items()
+        if (own := popularity_spreads(members, data))
+    }
+    highest = max((np.quantile(values, 0.95) for own in spreads.values() for _, values in own), default=0)
+
+    def paint(cohort: str, axes: Axes) -> Legend:
+        values = [own for _, own in spreads[cohort]]
+        _boxes(axes, values, [GREY, COLOURS[1], *[COLOURS[0]] * (len(values) - 2)])
+        axes.axvline(float(np.median(values[0])), color=GREY, linestyle=":", linewidth=1.2)
+        axes.set(
+            xlim=(0, 1.05 * highest or 1),
+            xlabel="Mean popularity for a user",
+            title=f"{label(cohort).capitalize()} users",
+        )
+        return []
+
+    return [
+        draw(
+            f"popularity-{slug(cohort, list(spreads))}",
+            f"Popularity of histories, recommendations and explanations, for {cohort} users",
+            partial(paint, cohort),
+            [name for name, _ in own],
+        )
+        for cohort, own in spreads.items()
+    ]
+
+
+def _boxes(axes: Axes, samples: Sequence[Sequence[float]], colours: Sequence[str]) -> None:
+    """The 5th to the 95th percentile, the middle half, and the median."""
+    low, first, median, third, high = np.array(
+        [np.quantile(own, [0.05, 0.25, 0.5, 0.75, 0.95]) for own in samples]
+    ).T
+    places = np.arange(len(samples))
+    axes.hlines(places, low, high, list(colours), linewidth=1.2)
+    axes.hlines(places, first, third, list(colours), linewidth=9)
+    axes.plot(median, places, "o", color="white", markeredgecolor="black", markersize=6)

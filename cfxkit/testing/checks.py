@@ -1,0 +1,105 @@
+"""Checks for components of any kind, and for those that propose or choose sets."""
+
+import attrs
+import cloudpickle
+import numpy as np
+
+from cfxkit.code_fingerprints import Digest
+from cfxkit.context import Context
+from cfxkit.records import Proposal
+from cfxkit.testing.likeness import require_alike
+from cfxkit.testing.rig import Rig, Subject
+
+
+def answers_are_valid(subject: Subject) -> None:
+    """Its answers pass the checks that a run makes, also for a user with a single item."""
+    for rig in subject.rigs():
+        rig.answers(rig.context(), rig.inputs())
+
+
+def is_deterministic(subject: Subject) -> None:
+    """The same seed gives the same answers."""
+    first, second = ([rig.answers(rig.context(), rig.inputs()) for rig in subject.rigs()] for _ in range(2))
+    require_alike(
+        first, second, "Its answers changed. Draw from context.rng, and keep no state between calls."
+    )
+
+
+def is_batch_independent(subject: Subject) -> None:
+    """A user's answer does not depend on who else is in the batch, or on their order."""
+    advice = "Draw from context.rng(user), or set whole_run = True if users must be worked on together."
+    for rig in subject.rigs():
+        if rig.component.whole_run:
+            continue
+        context, inputs = rig.context(), rig.inputs()
+        together = rig.answers(context, inputs)
+        backwards = rig.answers(context, [column[::-1] for column in inputs])
+        require_alike(together, backwards[::-1], f"Its answers depend on the order of the users. {advice}")
+        if not hasattr(subject.instance, "summarise"):  # such a metric describes the users as a group
+            alone = [rig.answers(context, [[part] for part in own])[0] for own in zip(*inputs, strict=True)]
+            require_alike(together, alone, f"A user's answer depends on the others in the batch. {advice}")
+
+
+def leaves_inputs_unchanged(subject: Subject) -> None:
+    """It writes to none of its arguments, nor to the data."""
+    for rig in subject.rigs():
+        data = _state(rig.shared)
+        context, inputs = rig.context(), rig.inputs()
+        before = Digest().of([inputs, context.reasons.vectors])
+        answer = getattr(subject.instance, rig.method)(*inputs, context)
+        if rig.method == "read":
+            list(answer)
+        if data != _state(context) or before != Digest().of([inputs, context.reasons.vectors]):
+            raise AssertionError("It changed an array that it was given. Copy before sorting or writing.")
+
+
+def can_go_to_a_worker(subject: Subject) -> None:
+    """It can be sent to another process."""
+    try:
+        cloudpickle.loads(cloudpickle.dumps(subject.instance))
+    except Exception as error:
+        raise AssertionError(
+            f"It cannot be pickled: {error}. Open such things inside its methods."
+        ) from error
+
+
+def removes_only_removable_items(subject: Subject) -> None:
+    """Its sets keep to what filters left, be that half of the history, one item or none."""
+    for rig in subject.rigs():
+        context = rig.context()
+        for kept in (slice(0, None, 2), slice(1, None, 2), slice(-1, None), slice(0)):
+            queries = rig.queries(rig.component.depth)
+            narrowed = [
+                attrs.evolve(query, removable=np.isin(query.history, query.history[kept]))
+                for query in queries
+            ]
+            if len((inputs := rig.inputs(narrowed))[0]):
+                rig.answers(context, inputs)
+
+
+def exact_claims_are_true(subject: Subject) -> None:
+    """A set that it marks as checked exactly does change the recommendation."""
+    for rig in subject.rigs():
+        if rig.shared.has("what-if"):
+            _check_exact_claims(rig)
+
+
+def _check_exact_claims(rig: Rig) -> None:
+    inputs = rig.inputs()
+    for query, answer in zip(inputs[0], rig.answers(rig.context(), inputs), strict=True):
+        for claim in answer.candidates if isinstance(answer, Proposal) else filter(None, [answer]):
+            if claim.evidence == "exact" and claim.holds:
+                scores = rig.shared.probe(query).scores(~np.isin(query.history, claim.removed)[None])[0]
+                beaten = scores.max() if claim.comes_first else scores[query.recommended]
+                if (
+                    scores[claim.replacement] < beaten
+                    or scores[claim.replacement] == scores[query.recommended]
+                ):
+                    raise AssertionError(f"For user {query.user}, the model does not bear out {claim}.")
+
+
+def _state(context: Context) -> str:
+    data = context.data
+    return Digest().of(
+        [data.to_bytes(), data.popularity, data.item_counts, data.history_popularity, data.train.lengths]
+    )

@@ -1,0 +1,166 @@
+"""A component set up on small data, with inputs of the kind that a run would give it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs import frozen
+
+from cfxkit import boundary
+from cfxkit.config.component import Component, choices_of_needs
+from cfxkit.config.restoring import make_component
+from cfxkit.context import Context
+from cfxkit.data.dataset import Dataset
+from cfxkit.data.prepare import prepare
+from cfxkit.filtering import UNTOUCHED
+from cfxkit.kinds import kind_of
+from cfxkit.preparation import fit_model
+from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
+from cfxkit.reasons.slates import CandidateSettings, make_slates
+from cfxkit.records import Outcome, Proposal, Query
+from cfxkit.testing.samples import model_of, small_context, small_data, small_pool, small_queries
+
+_USERS = 12
+# Between them they offer every capability, and the second answers as embedding models do.
+_RECOMMENDERS = ({"use": "ease", "l2": 5.0}, {"use": "als", "factors": 4, "regularization": 1.0})
+_REFERENCE_GENERATOR = "accent"
+
+
+@frozen(eq=False)
+class Subject:
+    """What is under test."""
+
+    instance: Any
+    data: Dataset | None = None
+    llm: Mapping[str, Any] | None = None
+
+    @property
+    def kind(self) -> str:
+        if not (kind := kind_of(type(self.instance))):
+            raise TypeError(f"{self.instance!r} has the methods of no kind of component.")
+        return kind
+
+    def offers(self, *capabilities: str) -> bool:
+        return self.kind == "recommender" and set(capabilities) <= set(self.instance.offers)
+
+    def rigs(self) -> Iterator["Rig"]:
+        """Fresh ones: one for each way in which its needs can be met."""
+        granted, choices = set(), choices_of_needs(self.instance)
+        for recommender in _RECOMMENDERS:
+            offers = make_component("recommender", recommender).instance.offers
+            component = make_component(self.kind, self.instance, self.llm, offers)
+            if any(choice <= offers for choice in choices) and component.needs not in granted:
+                granted.add(component.needs)
+                data = Dataset.load(self.data.to_bytes()) if self.data else small_data()
+                unused = self.kind in ("recommender", "dataset")
+                yield Rig(component, Context(data) if unused else small_context(recommender, data))
+        if not granted:
+            raise TypeError(f"No bundled recommender offers all of {sorted(choices[-1])}.")
+
+
+@frozen(eq=False)
+class Rig:
+    component: Component[Any]
+    shared: Context
+    """With all of the recommender's capabilities."""
+
+    @property
+    def method(self) -> str:
+        names = ("keep", "generate", "select", "choose", "rank", "per_user", "members", "read", "fit")
+        return next(name for name in names if hasattr(self.component.instance, name))
+
+    @property
+    def users(self) -> list[int]:
+        """Those with the shortest and the longest history, and some between."""
+        by_length = np.argsort(self.shared.data.train.lengths, kind="stable")
+        return sorted(set(by_length[np.linspace(0, len(by_length) - 1, _USERS).astype(int)].tolist()))
+
+    def context(self) -> Context:
+        """As a run would give it to the component."""
+        instance, context = self.component.instance, self.shared
+        if others := self.component.method_references.values():
+            outcomes = {outcome.user: outcome for outcome in self._outcomes()}
+            context = attrs.evolve(context, outcomes=dict.fromkeys(others, outcomes))
+        context = attrs.evolve(context, reasons=small_pool(context.data)).for_component(self.component)
+        if hasattr(instance, "validate"):
+            instance.validate(context.data)
+        fits = self.method == "choose" and hasattr(instance, "fit")
+        return attrs.evolve(context, fitted=instance.fit(context)) if fits else context
+
+    def queries(self, depth: int) -> list[Query]:
+        queries = [query for query in small_queries(self.shared, depth) if query.user in self.users]
+        return queries if depth else [Query.whole(query.user, self.shared.data) for query in queries]
+
+    def inputs(self, queries: Sequence[Query] | None = None) -> list[Sequence[Any]]:
+        """The method's arguments before the context, each with an entry for each user."""
+        if self.method in ("members", "read", "fit"):
+            return []
+        if self.method in ("choose", "rank") or getattr(self.component.instance, "measures", "") == "reasons":
+            return self._reason_inputs()
+        if self.method == "per_user":
+            return [[outcome for outcome in self._outcomes() if outcome.chosen]]
+        queries = queries or self.queries(self.component.depth)
+        if self.method == "select":
+            pairs = [
+                pair for pair in zip(queries, self._proposals(queries), strict=True) if pair[1].candidates
+            ]
+            return [[pair[0] for pair in pairs], [pair[1] for pair in pairs]]
+        return [queries]
+
+    def answers(self, context: Context, inputs: Sequence[Sequence[Any]]) -> list[Any]:
+        """Through the checks that a run makes."""
+        component = self.component
+        if component.registration.kind == "dataset":
+            with component.blamed():
+                return [prepare(component.instance).fingerprint]
+        if self.method == "fit":
+            return list(fit_model(component, self.shared).score(np.array(self.users)))
+        if self.method == "keep":
+            inputs = [*inputs, [UNTOUCHED] * len(inputs[0])]
+        answers = getattr(boundary, "given" if self.method == "read" else self.method)(
+            component, context, *inputs
+        )
+        return list(answers.toarray() if hasattr(answers, "toarray") else answers)
+
+    def _proposals(self, queries: Sequence[Query]) -> list[Proposal]:
+        generator = make_component("counterfactual-generator", _REFERENCE_GENERATOR)
+        deep = {query.user: query for query in self.queries(generator.depth)}
+        asked = [attrs.evolve(deep[query.user], removable=query.removable) for query in queries]
+        return boundary.generate(generator, self.shared, asked)
+
+    def _outcomes(self) -> list[Outcome]:
+        queries, outcomes = self.queries(1), []
+        for query, proposal in zip(queries, self._proposals(queries), strict=True):
+            chosen = boundary.settled(proposal.candidates[0], query) if proposal.candidates else None
+            outcomes.append(
+                Outcome(
+                    query.user,
+                    proposal.status(chosen),
+                    query.recommended,
+                    chosen,
+                    importance=proposal.importance,
+                )
+            )
+        return outcomes
+
+    def _reason_inputs(self) -> list[Sequence[Any]]:
+        data = self.shared.data
+        texts = small_pool(data).texts
+        slates: list[Slate] = list(
+            make_slates(CandidateSettings(size=8), self.users, model_of(self.shared), data, 0).values()
+        )
+        reasons = [(texts[slate.user % 3], texts[-1 - slate.user % 4]) for slate in slates]
+        if self.method != "per_user":
+            return [slates, reasons] if self.method == "rank" else [slates]
+        return [
+            [
+                ReasonOutcome(
+                    slate,
+                    tuple(data.test.of(slate.user).tolist()),
+                    own,
+                    Ranking(slate.ordered_by(slate.scores)),
+                )
+                for slate, own in zip(slates, reasons, strict=True)
+            ]
+        ]
