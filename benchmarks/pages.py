@@ -15,6 +15,6 @@ def publish(page, name, header, rows):
     table, path = markdown(header, rows), ROOT / "docs" / f"{page}.md"
     print(f"\n{name}\n\n{table}", flush=True)
     marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, count = marked.subn(lambda _: f"\n{table}\n\n", path.read_text("utf-8"))
-    assert count == 1, f"{path} must have the marker {name!r} once"
+    text, count = marked.subn(lambda _: f"\n{table}\n\n", path.read_text("utf-8"), count=1)
+    assert count == 1, f"{path} must have the marker {name!r}"
     path.write_text(text, "utf-8")

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from cfxkit.api import check, init, new_plugin, run, serve
-from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans
+from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans, stable_order
 from cfxkit.cache import cache_folder
 from cfxkit.config.options import EmbedderName, Folder, Frame, MethodName, option
 from cfxkit.context import Context
@@ -193,6 +193,7 @@ __all__ = [
     "score_items",
     "serve",
     "spans",
+    "stable_order",
     "suggest",
     "template_option",
     "unpack",

@@ -10,6 +10,7 @@ Indices = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
+_FEW = 32
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
@@ -41,3 +42,17 @@ def pad(rows: Sequence[NDArray[_Scalar]], fill: float = 0) -> NDArray[_Scalar]:
     for target, row in zip(padded, rows, strict=True):
         target[..., : row.shape[-1]] = row
     return padded
+
+
+def among(items: Indices, few: Sequence[int]) -> Mask:
+    """`np.isin`, without the overhead that is most of its time on one user's history."""
+    return np.isin(items, few) if len(few) > _FEW else np.equal.outer(few, items).any(0)
+
+
+def stable_order(keys: Indices) -> Indices:
+    """A stable argsort of indices along the last axis. Sorting packed keys is several times faster."""
+    shift = keys.shape[-1].bit_length()
+    order: Indices = np.sort((keys.astype(np.int64) << shift) | np.arange(keys.shape[-1])) & (
+        (1 << shift) - 1
+    )
+    return order

@@ -105,7 +105,7 @@ def _manifest(
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     plugins = {own.registration.package: own.registration.version for own in pipeline.components}
     hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
-    seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    seconds: dict[str, dict[str, float]] = {name: defaultdict(float) for name in ("", *pipeline.methods)}
     for stage, first in zip(stages.log, stages.first_seconds, strict=True):
         seconds[stage.method or ""][stage.name] += first
     return {

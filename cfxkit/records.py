@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from attrs import evolve, field, frozen
 
-from cfxkit.arrays import Floats, Indices, Mask
+from cfxkit.arrays import Floats, Indices, Mask, among
 from cfxkit.data.dataset import Dataset
 
 Status = Literal["found", "none_found", "budget_exhausted", "error"]
@@ -72,7 +72,7 @@ class Query:
 
     def protecting(self, items: Sequence[int]) -> "Query":
         """The same query with `items` no longer removable."""
-        return evolve(self, removable=self.removable & ~np.isin(self.history, items)) if items else self
+        return evolve(self, removable=self.removable & ~among(self.history, items)) if items else self
 
 
 @frozen

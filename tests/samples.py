@@ -22,6 +22,8 @@ from cfxkit_recbole.network import Network
 from cfxkit_recbole.neumf import NeuMF
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+HOSTILE = "=<script>alert(1)</script><img src=x onerror=alert(2)> [bold red]x[/] \x1b[2J $\\frac$ :smile:"
+HOSTILE_NAME = "=<i>$_^$[/b]\\input{x}%"
 taste_log, taste_items = small_log, small_items
 
 

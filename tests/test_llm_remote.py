@@ -210,9 +210,8 @@ def test_a_key_that_the_server_repeats_goes_nowhere(server, monkeypatch, capfd, 
     assert not any(KEY.encode() in file.read_bytes() for file in Path().rglob("*") if file.is_file())
 
 
-def test_a_damaged_cache_is_named_and_left_alone(server):
+def test_a_damaged_cache_is_set_aside_and_its_answers_asked_again(server):
     Path("cache").mkdir()
     Path("cache/llm.sqlite").write_text("not a database, but perhaps worth saving" * 9)
-    with pytest.raises(InputError, match=r"llm\.sqlite.*move it away"):
-        llm(**server.settings).ask(prompts("a"))
-    assert "worth saving" in Path("cache/llm.sqlite").read_text()
+    assert llm(**server.settings).ask(prompts("a"))[0].text
+    assert "worth saving" in next(Path("cache").glob("llm.sqlite.damaged-*")).read_text()

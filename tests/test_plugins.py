@@ -1,9 +1,12 @@
 """What a third party's component can rely on."""
 
+import re
+import sys
 from importlib.metadata import EntryPoint, entry_points
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from attrs import frozen
 from samples import plugin
@@ -132,3 +135,88 @@ def test_a_failed_user_is_marked_and_tried_again_next_time(pipeline):
     assert "the server is down" in first.text
     answers.pop()
     assert run_with(pipeline, generate).explanations[0].status == "budget_exhausted"
+
+
+def component(base=object, **members):
+    return frozen(type("Faulty", (base,), members))()
+
+
+def with_model(**methods):
+    sound = {"score": lambda self, users: np.ones((len(users), 45)), "save": lambda self, folder: None}
+    model = type("Model", (), sound | methods)()
+    return {"recommender": component(offers={"influence"}, fit=lambda *_: model, load=None)}
+
+
+def in_method(**parts):
+    return {"methods": {"m": {"generator": "accent", **parts}}}
+
+
+def giving(answer):
+    return lambda self, batch, *_: [answer] * len(batch)
+
+
+FRAME = pd.DataFrame({"user": [1], "thing": [2]})
+FAULTS = [
+    ({"data": component(cfxkit.DataSource, read=lambda self: FRAME)}, "'data': The dataset .* cfxkit.Log"),
+    ({"data": component(cfxkit.DataSource, read=lambda self: cfxkit.Log(FRAME))}, "lacks the column 'item'"),
+    (
+        {"users": {"cohorts": [component(members=lambda *_: np.ones(60, bool))]}},
+        "'users': The cohort .* mask",
+    ),
+    ({"users": {"cohorts": [component(members=lambda *_: [-1])]}}, "distinct users"),
+    (with_model(), "'train': The recommender .* lacks the method influence"),
+    (
+        with_model(influence=None, score=lambda *_: np.ones(45)),
+        r"'accuracy': The recommender .* \[users, all items\]",
+    ),
+    # The generator only passes the fault on.
+    (
+        with_model(influence=giving(np.ones((1, 1)))),
+        r"'generate' of the method 'accent': The recommender .* \[items, history\]",
+    ),
+    (
+        in_method(filters=[component(keep=giving([1, 0]))]),
+        "'filter' of the method 'm': The history-filter .* boolean",
+    ),
+    (in_method(generator=component(generate=lambda *_: Proposal())), "per_user missing"),
+    (in_method(generator=component(generate=lambda *_: [Proposal.of(["i3"])])), "integer"),
+    (in_method(generator=component(generate=giving(Proposal(importance=[1.0])))), "a value for each item"),
+    (in_method(generator=component(generate=lambda *_: sys.exit(1))), "SystemExit"),
+    (
+        in_method(selector=component(select=giving((1, 2)))),
+        "'select' of the method 'm': .* must be a Candidate",
+    ),
+    ({"methods": {"m": {"ranker": component(rank=giving([1]), needs_reasons=False)}}}, "'rank' .* a Ranking"),
+    (
+        {
+            "methods": {
+                "m": {"reasons": component(cfxkit.ReasonSource, read=lambda *_: [cfxkit.Given(0, 0, "text")])}
+            }
+        },
+        "'reasons' of the method 'm': The reason-source .* list of texts",
+    ),
+    (
+        {"evaluate": {"metrics": [component(per_user=lambda *_: [1])]}},
+        "'metrics': The bias-metric .* for each of",
+    ),
+    ({"evaluate": {"metrics": [component(per_user=giving(np.nan))]}}, "must be finite"),
+    ({"evaluate": {"metrics": [component(per_user=giving([1, 2]))]}}, "needs the method summarise"),
+    ({"evaluate": {"metrics": [component(per_user=giving(1), summarise=lambda *_: {}[0])]}}, "KeyError"),
+]
+
+
+@pytest.mark.parametrize(("changes", "message"), FAULTS)
+def test_an_error_names_the_stage_the_component_and_its_plugin(pipeline, changes, message):
+    with pytest.raises(cfxkit.ComponentError, match=message) as caught:
+        cfxkit.run(pipeline | {"recommender": "ease"} | changes)
+    assert re.match(r"In the stage .*: The [a-z-]+ 'Faulty' of \w+ failed: ", str(caught.value))
+
+
+def test_a_component_that_shuffles_its_history_does_not_change_it_for_the_next(pipeline):
+    def generate(self, queries, context):
+        return [query.history.sort() or Proposal() for query in queries]
+
+    pipeline |= {"recommender": "ease", "methods": {"new": {"generator": Newest()}}}
+    alone = cfxkit.run(pipeline).explanations
+    pipeline["methods"] = {"bad": {"generator": component(generate=generate)}, "new": {"generator": Newest()}}
+    assert cfxkit.run(pipeline, overrides={"seed": 1}).explanations[60:] == alone

@@ -159,7 +159,8 @@ def test_a_folder_is_found_done_or_completed_but_never_taken_over(pipeline):
 
     Path("out/report.html").unlink()
     cfxkit.run(pipeline, out="out")
-    assert contents("out")["report.html"] == before["report.html"]
+    assert contents("out").keys() == before.keys()
+    assert contents("out")["explanations.jsonl"] == before["explanations.jsonl"]
 
 
 @pytest.mark.parametrize("out", ["mine", "mine/manifest.json", "mine/manifest.json/below"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from cfxkit.arrays import Floats, Indices, Mask
+from cfxkit.arrays import Floats, Indices, Mask, stable_order
 
 
 @frozen(eq=False, slots=False)
@@ -21,7 +21,7 @@ class Histories:
     @classmethod
     def group(cls, users: Indices, items: Indices, ratings: Floats, n_users: int) -> "Histories":
         """Group rows by user, keeping each user's rows in the order given."""
-        order = np.argsort(users, kind="stable")
+        order = stable_order(users)
         offsets = np.concatenate([[0], np.bincount(users, minlength=n_users).cumsum()])
         return cls(offsets, items[order], ratings[order])
 
@@ -79,7 +79,7 @@ class Histories:
         owners = np.repeat(np.arange(len(users)), lengths)
         return np.arange(len(owners)) + (self.offsets[users] - lengths.cumsum() + lengths)[owners], owners
 
-    def padded_rows(self, users: Indices) -> tuple[Indices, Mask]:
+    def padded_rows(self, users: Indices) -> tuple[Indices, Mask, stable_order]:
         """Rows as [users, longest history], and which of them are real rather than padding."""
         lengths = self.lengths[users][:, None]
         steps = np.arange(lengths.max())

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from cfxkit.arrays import Indices, Mask
+from cfxkit.arrays import Indices, Mask, stable_order
 from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.data.histories import Histories
 from cfxkit.data.source import DataSource, Log
@@ -59,11 +59,18 @@ def _with_text(frame: pd.DataFrame, *names: str) -> pd.DataFrame:
 def prepare_log(log: Log, source: DataSource) -> Dataset:
     if log.interactions.empty:
         raise InputError("The data holds no interactions.")
+    # Hashing texts is most of the work on a large log, so it is done once.
+    numbered = {name: pd.factorize(log.interactions[name]) for name in ("user", "item")}
+    log = attrs.evolve(
+        log, interactions=log.interactions.assign(**{name: codes for name, (codes, _) in numbered.items()})
+    )
     frame, dropped = _cleaned(log, source)
     has_ratings, given = "rating" in frame, "split" in frame and source.split != "none"
-    (users, user_ids), (items, item_ids) = _index(frame["user"]), _index(frame["item"])
+    (users, user_ids, user_order), (items, item_ids, item_order) = (
+        _index(frame[name].to_numpy(), list(ids)) for name, (_, ids) in numbered.items()
+    )
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
-    whole, by_user = Histories.group(users, items, ratings, len(user_ids)), np.argsort(users, kind="stable")
+    whole, by_user = Histories.group(users, items, ratings, len(user_ids)), stable_order(users)
     if given:
         part = frame["split"].map(_PARTS).to_numpy()[by_user]
     else:
@@ -82,8 +89,8 @@ def prepare_log(log: Log, source: DataSource) -> Dataset:
         test_reviews=frame["review"].to_numpy()[by_user][part == _PARTS["test"]].tolist()
         if "review" in frame
         else [],
-        user_order=pd.Index(log.interactions["user"].unique()).get_indexer(pd.Index(user_ids)),
-        item_order=pd.Index(log.interactions["item"].unique()).get_indexer(pd.Index(item_ids)),
+        user_order=user_order,
+        item_order=item_order,
         train_order=sequence[part == _PARTS["train"]],
         dropped={cause: int(count) for cause, count in dropped.items() if count},
     )
@@ -104,9 +111,7 @@ def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]
         "dropped from a held-out split, as an earlier one has the same pair": earliest_split
         if given
         else None,
-        "merged into a later one of the same user and item": lambda own: own.drop_duplicates(
-            pair, keep="last"
-        ),
+        "merged into a later one of the same user and item": _latest,
         "dropped by min_rating": lambda own: _rated(own, source.min_rating),
         "dropped by k_core": lambda own: _core(own, source.k_core),
         "dropped, as their users have no training interaction": _of_trained_users if given else None,
@@ -116,6 +121,15 @@ def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]
             before, frame = len(frame), step(frame)
             dropped[cause] = before - len(frame)
     return frame, dropped
+
+
+def _latest(frame: pd.DataFrame) -> pd.DataFrame:
+    """Few pairs repeat, and sorting finds those faster than hashing all would."""
+    pairs = frame["user"] * (frame["item"].max() + 1) + frame["item"]
+    ordered = np.sort(pairs)
+    repeated = pairs.isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy(copy=True)
+    repeated[repeated] = pairs[repeated].duplicated(keep="last")
+    return frame[~repeated] if repeated.any() else frame
 
 
 def _of_trained_users(frame: pd.DataFrame) -> pd.DataFrame:
@@ -142,7 +156,7 @@ def _core(frame: pd.DataFrame, k: int) -> pd.DataFrame:
     """The largest part of the log in which every user and item has k interactions."""
     if k == 1:
         return frame
-    users, items = pd.factorize(frame["user"])[0], pd.factorize(frame["item"])[0]
+    users, items = frame["user"].to_numpy(), frame["item"].to_numpy()
     rows = np.arange(len(frame))
     while len(rows):
         keep: Mask = (np.bincount(users)[users] >= k) & (np.bincount(items)[items] >= k)
@@ -152,12 +166,14 @@ def _core(frame: pd.DataFrame, k: int) -> pd.DataFrame:
     raise InputError(f"No interactions are left after k_core = {k}. Lower it.")
 
 
-def _index(ids: "pd.Series[str]") -> tuple[Indices, list[str]]:
-    """Dense indices in natural ID order, so that they do not depend on the order of the rows."""
-    codes, distinct = pd.factorize(ids)
-    names = list(distinct)
-    order = sorted(range(len(names)), key=lambda code: (len(names[code]), names[code]))
-    return np.argsort(order)[codes], [names[code] for code in order]
+def _index(codes: Indices, names: list[str]) -> tuple[Indices, list[str], Indices]:
+    """Dense indices in natural ID order, whatever the order of the rows; their IDs; and their codes."""
+    used = sorted(
+        np.flatnonzero(np.bincount(codes)).tolist(), key=lambda code: (len(names[code]), names[code])
+    )
+    indices = np.empty(len(names), np.int64)
+    indices[used] = np.arange(len(used))
+    return indices[codes], [names[code] for code in used], np.array(used, np.int64)
 
 
 def _held_out_count(lengths: Indices, split: str) -> Indices:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from cfxkit.arrays import Indices
+from cfxkit.arrays import Indices, spans
 
 _FILTER_CELLS_PER_PAIR = 24
+# Few enough to stay in the processor's cache.
+_DRAWS_AT_ONCE = 1 << 16
 
 
 class UnseenSampler:
@@ -27,12 +29,21 @@ class UnseenSampler:
     def draw(self, users: Indices, count: int, rng: "np.random.Generator") -> Indices:
         """[users, count] items, with replacement. Every user must have an unseen item."""
         items = rng.integers(self._n_items, size=(len(users), count))
-        pairs = (items + (users * self._n_items)[:, None]).ravel()
-        hits = np.flatnonzero(self._maybe_seen[pairs % len(self._maybe_seen)])
-        found = self._seen.take(np.searchsorted(self._seen, pairs[hits]), mode="clip")
-        hits = hits[found == pairs[hits]]
+        blocks = spans(len(users), _DRAWS_AT_ONCE // count)
+        hits = np.concatenate(
+            [users[:0], *(self._hits(users[own], items[own]) + own.start * count for own in blocks)]
+        )
         items.flat[hits] = self._nth_unseen(users[hits // count], rng)
         return items
+
+    def _hits(self, users: Indices, items: Indices) -> Indices:
+        """The flat positions of the draws that their user has."""
+        pairs = (items + (users * self._n_items)[:, None]).ravel()
+        hits = np.flatnonzero(self._maybe_seen[pairs % len(self._maybe_seen)])
+        found: Indices = hits[
+            self._seen.take(np.searchsorted(self._seen, pairs[hits]), mode="clip") == pairs[hits]
+        ]
+        return found
 
     def _nth_unseen(self, users: Indices, rng: "np.random.Generator") -> Indices:
         nth = rng.integers(self.unseen_counts[users])

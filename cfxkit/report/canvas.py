@@ -79,7 +79,7 @@ def draw(
         if rows:
             axes.set_yticks(range(len(rows)), labels)
             axes.set_ylim(len(rows) - 0.5, -0.5)
-            axes.tick_params(axis="y", length=0)
+            axes.tick_params(axis="y", length=0, pad=7)
             axes.grid(axis="x", color="#e6e9ee")
             axes.set_axisbelow(True)
         if legend := paint(axes):

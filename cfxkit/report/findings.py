@@ -51,7 +51,7 @@ def findings(run: Run) -> list[str]:
     lines = [line for question in _QUESTIONS for line in _answer(question, run, values)]
     rates = {method: value for (method, metric), value in values.items() if metric == "found_rate"}
     if not any(metric in ("caused_rate", "hit@1") for _, metric in values):
-        shares = ", ".join(f"{method} for {share:.1%}" for method, share in rates.items())
+        shares = ", ".join(f"{_quoted(method)} for {share:.1%}" for method, share in rates.items())
         lines.insert(
             0, f"Nothing here was tested for truth. Of the users, an explanation came from {shares}."
         )
@@ -79,14 +79,14 @@ def _answer(question: _Question, run: Run, values: dict[tuple[str, str], float])
 
     if tied := [method for method in others if own[method] == own[best]]:
         each = question.only.format(format_number(metric, own[best]))
-        opening = f"{' and '.join([best, *tied])} are level: each {each}."
+        opening = f"{' and '.join(map(_quoted, [best, *tied]))} are level: each {each}."
     else:
-        opening = f"{best} {(question.best if others else question.only).format(figure(best))}."
+        opening = f"{_quoted(best)} {(question.best if others else question.only).format(figure(best))}."
     baseline = run.manifest["config"]["evaluate"]["baseline"]
     behind = [method for method in others if method not in tied]
     references = [method for method, name in values if name == metric and method.startswith(MODEL_PREFIX)][:1]
     rivals = dict.fromkeys([*behind[:1], *[baseline] * (baseline in behind), *references])
-    names = {rival: "The recommender itself" if rival in references else rival for rival in rivals}
+    names = {rival: "The recommender itself" if rival in references else _quoted(rival) for rival in rivals}
     tests = [
         f"{name} has {figure(rival)}{_verdict(run, metric, best, rival)}." for rival, name in names.items()
     ]
@@ -109,3 +109,7 @@ def _verdict(run: Run, metric: str, best: str, rival: str) -> str:
         return ", and the difference was not tested"
     p = f"p = {format_p(test.p)}".replace("= <", "<")
     return f", and the difference is {'' if test.p < SIGNIFICANCE else 'not '}significant ({p})"
+
+
+def _quoted(method: str) -> str:
+    return f"“{method}”"

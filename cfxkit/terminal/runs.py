@@ -1,5 +1,6 @@
 """What `run`, `check`, `init` and `compare` print."""
 
+import itertools
 import json
 from typing import TYPE_CHECKING
 
@@ -52,19 +53,20 @@ def show_comparison(comparison: "RunComparison") -> None:
         show_table(["Setting", *comparison.runs], settings, left=1 + len(comparison.runs))
     for grid in comparison_grids(comparison):
         show_grid(grid)
-    tests = [
-        [
-            own.method,
-            own.baseline,
-            own.metric,
-            *(format_number(own.metric, value) for value in (own.difference, own.low, own.high)),
-            format_p(own.p),
+    for pair, own in itertools.groupby(
+        comparison.comparisons, lambda test: f"{test.method} minus {test.baseline}"
+    ):
+        rows = [
+            [
+                test.metric,
+                *(format_number(test.metric, value) for value in (test.difference, test.low, test.high)),
+                format_p(test.p),
+            ]
+            for test in own
+            if test.difference or test.low or test.high
         ]
-        for own in comparison.comparisons
-        if own.difference or own.low or own.high
-    ]
-    if tests:
-        show_table(["Method", "minus", "Metric", "Difference", "low", "high", "p"], tests, left=3)
+        if rows:
+            show_table([pair, "difference", "low", "high", "p"], rows)
     shown = "Tests are shown only where some user's values differ; * marks p < 0.05."
     console().print(text(" ".join([shown, *comparison.notes]), "dim"))
 

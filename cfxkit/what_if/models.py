@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from attrs import field, frozen
 
-from cfxkit.arrays import Floats, Indices, Mask, spans
+from cfxkit.arrays import Floats, Indices, Mask, among, spans
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.packing import pack, unpack
 from cfxkit.protocols import WhatIf
@@ -69,7 +69,9 @@ class LinearModel(HistoryModel):
 
         items, offsets = np.concatenate(histories), np.cumsum([0, *map(len, histories)])
         shape = (len(histories), self.data.n_items)
-        bags = sparse.csr_array((np.ones(len(items), np.float32), items, offsets), shape)
+        # With wider indices than the weights', SciPy would copy all of those for each product.
+        indices = (items.astype(np.int32), offsets.astype(np.int32))
+        bags = sparse.csr_array((np.ones(len(items), np.float32), *indices), shape)
         bags.sort_indices()  # so that a sum has the same order alone and in a batch
         if len(histories) == 1 or not isinstance(self.weights, np.ndarray):
             return _dense(bags @ self.weights)
@@ -80,18 +82,24 @@ class LinearModel(HistoryModel):
 
     def score(self, users: Indices) -> Floats:
         scores = HistoryModel.score(self, users)
-        room = _SCORES_REMEMBERED // self.data.n_items - len(self._totals)
+        room = max(0, self._room - len(self._totals))
         for user, own in zip(users[:room], scores, strict=False):
             self._totals[self.data.train.of(user).tobytes()] = own.copy()
         return scores
+
+    @property
+    def _room(self) -> int:
+        return 1 + _SCORES_REMEMBERED // self.data.n_items
 
     def what_if(self, history: Indices, kept: Mask) -> Floats:
         """Sums whichever is the less work: what is kept, or what is gone."""
         some, lost = kept.any(0), ~kept.all(0)
         if lost.sum() * 2 > some.sum():
             return _dense(kept[:, some].astype(np.float32) @ self.weights[history[some]])
-        total = self._totals.get(history.tobytes())
-        total = self.score_histories([history])[0] if total is None else total
+        if (total := self._totals.get(key := history.tobytes())) is None:
+            if len(self._totals) >= self._room:
+                self._totals.popitem()
+            total = self._totals[key] = self.score_histories([history])[0]
         return total - _dense((~kept[:, lost]).astype(np.float32) @ self.weights[history[lost]])
 
     def slopes(self, history: Indices, items: Indices) -> Floats:
@@ -135,10 +143,17 @@ class Edited:
     model: WhatIf
     data: Dataset
     removed: Mapping[int, Sequence[int]]
+    _last: dict[bytes, Floats] = field(factory=dict, init=False)
+    """A check asks about the same users twice: for two scores, and for the best item."""
 
     def score(self, users: Indices) -> Floats:
-        histories = [(self.data.train.of(user), self.removed.get(user, ())) for user in users.tolist()]
-        return np.vstack([self.model.what_if(own, ~np.isin(own, gone)[None]) for own, gone in histories])
+        if (key := users.tobytes()) not in self._last:
+            histories = [(self.data.train.of(user), self.removed.get(user, ())) for user in users.tolist()]
+            self._last.clear()
+            self._last[key] = np.vstack(
+                [self.model.what_if(own, ~among(own, gone)[None]) for own, gone in histories]
+            )
+        return self._last[key]
 
 
 def _dense(matrix: Any) -> Floats:

@@ -6,6 +6,7 @@ import io
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfxkit import InputError
@@ -13,6 +14,8 @@ from cfxkit_datasets.columns import ColumnMap, Schema, Table, locate
 from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
 
 _MOST_COLUMNS = 10_000
+# Their few distinct values are parsed and stripped once each.
+_REPEATING = ("user", "item", "rating")
 
 
 def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str | None, where: str) -> Table:
@@ -22,7 +25,12 @@ def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str
         mapping = default_positions(layout, schema)
     positions = locate(schema, layout.header, mapping, where)
 
-    cells = _parse(text, layout, where)
+    cells = _parse(
+        text,
+        layout,
+        where,
+        {at for role, at in positions.items() if role in _REPEATING and "user" in positions},
+    )
     table = pd.DataFrame({role: _stripped(cells[at]) for role, at in positions.items()})
     key = schema.required[0]
     # Joined exports repeat their header, and annotated ones have lines of comment.
@@ -30,17 +38,17 @@ def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str
     for role, at in positions.items():
         repeats[repeats] = table[role][repeats] == layout.header[at]
     lone = cells[cells[1] == ""]
-    comments = lone.index[lone[0].str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
+    comments = lone.index[lone[0].astype(str).str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
     unnamed = table[table[key] == ""]
     skipped = unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
     names = {
         role: name if (name := layout.header[at]) and layout.header.count(name) == 1 else at
         for role, at in positions.items()
     }
-    return Table(table.drop(index=skipped), where, names, len(skipped))
+    return Table(table.drop(index=skipped) if len(skipped) else table, where, names, len(skipped))
 
 
-def _parse(text: str, layout: Layout, where: str) -> pd.DataFrame:
+def _parse(text: str, layout: Layout, where: str, repeating: set[int]) -> pd.DataFrame:
     width, skipped = len(layout.header), layout.start + layout.has_header
     # A spare column shows rows that are too long, which pandas might otherwise shift or cut silently.
     room = max(map(len, layout.rows)) + 1
@@ -54,7 +62,7 @@ def _parse(text: str, layout: Layout, where: str) -> pd.DataFrame:
             io.BytesIO(text.encode()),
             sep=delimiter,
             names=list(range(room)),
-            dtype=object,
+            dtype={at: "category" if at in repeating or at >= width else object for at in range(room)},
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -87,4 +95,7 @@ def _is_quoted(text: str, separator: str, where: str) -> bool:
 
 
 def _stripped(column: "pd.Series[str]") -> "pd.Series[str]":
-    return pd.Series(list(map(str.strip, column.to_numpy())), column.index, dtype=object)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, texts = pd.factorize(column.cat.categories.str.strip())
+        return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], texts), column.index)
+    return pd.Series(np.frompyfunc(str.strip, 1, 1)(column.to_numpy()), column.index, dtype=object)

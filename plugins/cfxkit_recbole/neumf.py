@@ -49,7 +49,7 @@ class NeuMF:
     )
     batch_size: int | None = option(
         None,
-        "Rows in a batch, negatives included. Default: 1/128 of an epoch, up to 16,384.",
+        "Rows in a batch, with negatives. Default: 1/128 of an epoch, up to 16,384 or users plus items.",
         validators.ge(1),
     )
     epochs: int = option(100, "The most epochs to train.", validators.ge(1))
@@ -69,7 +69,11 @@ class NeuMF:
         return min(_PRIOR_STRENGTH[self.objective] / self.epoch_rows(data), _MOST_DECAY[self.objective])
 
     def batch_size_for(self, data: Dataset) -> int:
-        return self.batch_size or int(np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, *_BATCH_SIZES))
+        # Each step updates every vector, so on many users a fixed batch would make an epoch quadratic.
+        most = max(_BATCH_SIZES[1], data.n_users + data.n_items)
+        return self.batch_size or int(
+            np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, _BATCH_SIZES[0], most)
+        )
 
     def retrain_steps_for(self, data: Dataset) -> int:
         settled = min(_SETTLING_DISTANCE / self.learning_rate, _MOST_SETTLING_STEPS)

@@ -12,7 +12,7 @@ from attrs import frozen
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from cfxkit import Floats, Indices
+from cfxkit import Floats, Indices, stable_order
 from cfxkit_recbole.network import Network, through_relu
 
 
@@ -50,8 +50,7 @@ class _Lookup:
     def __init__(self, rows: Indices, sharing: list[int], size: int, device: str) -> None:
         """`rows` [batches, n] are read by `sharing` copies each, from tables of `size` rows."""
         self._copies, n = sum(sharing), rows.shape[1]
-        # A plain sort of packed keys is several times faster than argsort.
-        order = np.sort((rows << n.bit_length()) | np.arange(n)) & ((1 << n.bit_length()) - 1)
+        order = stable_order(rows)
         counts = np.array([np.bincount(own, minlength=size) for own in rows])
 
         def flat(indices: Indices, stride: int) -> Tensor:

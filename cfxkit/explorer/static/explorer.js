@@ -52,7 +52,7 @@ function showList(listed, formerRanks, exact) {
   const how = { refit: " Estimated by learning only this user again.", estimated: " Estimated from influence." };
   const first = formerRanks[0] === 1 ? "the first stays" : `the first is now ${names[0]}`;
   $("change").textContent = gone.size
-    ? `Without ${gone.size} ${gone.size > 1 ? "items" : "item"}, ${first}.${how[listed.evidence] ?? ""}`
+    ? `Without ${gone.size > 3 ? `${gone.size} items` : [...gone].map(titleOf).join(" and ")}, ${first}.${how[listed.evidence] ?? ""}`
     : "With the whole history.";
 }
 

@@ -1,0 +1,198 @@
+"""`cfxkit serve` as a real process: its JSON, its guards and its page."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import jsonschema
+import pytest
+from playwright.sync_api import expect
+from samples import HOSTILE
+
+import cfxkit
+from cfxkit.cli import main
+from cfxkit.explorer.app import MOST_REQUEST_BYTES
+
+SHOWN = " ".join(HOSTILE.split())
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def serving(folder):
+    command = [sys.executable, "-m", "cfxkit", "serve", folder, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def address(full_run, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CFXKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        with serving(full_run.folder) as own:
+            yield own
+
+
+@pytest.fixture
+def client(address):
+    with httpx.Client(base_url=address, trust_env=False, timeout=120) as own:
+        yield own
+
+
+@pytest.fixture
+def row(full_run):
+    return next(row for row in full_run.explanations if len(row.removed) > 1)
+
+
+def test_answers_agree_with_the_run_and_follow_their_schemas(client, full_run, row):
+    ranked = next(own for own in full_run.explanations if (own.method, own.user) == ("causalx", row.user))
+    requests = {
+        "run": None,
+        "users": {"start": "u1", "count": 3},
+        "user": {"user": row.user},
+        "what-if": {"user": row.user, "without": row.removed},
+        "why-not": {"user": row.user, "item": row.replacement},
+        "rerank": {"user": row.user, "method": "causalx", "reasons": ranked.reasons},
+    }
+    document, answers = client.get("/openapi.json").json(), {}
+    assert list(document["paths"]) == [f"/api/{name}" for name in requests]
+    for name, values in requests.items():
+        ((verb, described),) = document["paths"][f"/api/{name}"].items()
+        answers[name] = client.request(
+            verb, f"/api/{name}", **{"params" if verb == "get" else "json": values}
+        ).json()
+        schema = described["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema.validate(answers[name], schema | {"components": document["components"]})
+
+    assert (answers["run"]["editable"], answers["users"]) == (["causalx"], ["u1", "u10", "u11"])
+    assert answers["user"]["recommendations"]["items"][0] == row.recommended
+    assert answers["user"]["explanations"][0]["text"] == row.text
+    assert (answers["what-if"]["recommendations"]["items"][0], answers["what-if"]["exact"]) == (
+        row.replacement,
+        True,
+    )
+    assert (answers["why-not"]["replacement"], answers["why-not"]["holds"]) == (row.replacement, True)
+    assert answers["rerank"]["ranking"] == ranked.ranking
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "message"),
+    [
+        ("what-if", {"user": "U7", "without": []}, 400, "Did you mean 'u7'"),
+        ("what-if", {"user": "u7", "without": ["volume 44"]}, 400, "Give one of these IDs: i44"),
+        ("what-if", {"user": "\ud800", "without": []}, 422, "user"),
+        ("what-if", {"user": 7}, 422, "without: Field required"),
+        (
+            "rerank",
+            {"user": "u7", "method": "verified", "reasons": ["a"]},
+            400,
+            "no method 'verified' with reasons",
+        ),
+        ("rerank", {"user": "u7", "method": "causalx", "reasons": []}, 400, "at least one reason"),
+        ("rerank", {"user": "u7", "method": "causalx", "reasons": ["a"] * 201}, 422, "at most 200"),
+        ("nowhere", {}, 404, "Not Found"),
+    ],
+)
+def test_a_mistake_gets_a_message(client, path, body, status, message):
+    response = client.post(
+        f"/api/{path}", content=json.dumps(body), headers={"Content-Type": "application/json"}
+    )
+    assert response.status_code == status
+    assert message in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
+        ({"Host": "example.com"}, 403),
+        ({"Host": "127.0.0.1.example.com"}, 403),
+        ({"Origin": "http://example.com"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+)
+def test_only_its_own_page_is_answered(client, headers, status):
+    assert client.get("/api/run", headers=headers).status_code == status
+    assert (
+        client.post("/api/what-if", json={"user": "u7", "without": []}, headers=headers).status_code == status
+    )
+
+
+def test_a_large_request_is_refused_however_it_is_sent(client):
+    body, headers = b" " * (MOST_REQUEST_BYTES + 1), {"Content-Type": "application/json"}
+    for content in (body, iter([body])):
+        assert client.post("/api/what-if", content=content, headers=headers).status_code == 413
+
+
+def test_a_port_that_is_taken_is_named(full_run, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", str(full_run.folder), "--port", str(taken.getsockname()[1])]) == 2
+    assert "Choose another with --port" in capsys.readouterr().err
+
+
+def test_unticking_by_keyboard_changes_the_list(page, address, full_run, row):
+    ask = cfxkit.Questions(full_run)
+    page.goto(address)
+    expect(page.locator("#user")).to_have_value("u0")
+    page.get_by_label("User").fill(row.user)
+    page.keyboard.press("Enter")
+    expect(page.locator("#methods p").first).to_have_text(row.text)
+
+    page.get_by_role("button", name="Tick all").focus()
+    for key in ("Tab", "Space", "ArrowDown", "Space"):
+        page.keyboard.press(key)
+    influence = ask.influence(row.user)
+    strongest = sorted(influence, key=influence.get, reverse=True)[:2]
+    names = page.locator("#list li > :first-child")
+    expect(names).to_have_text(ask.what_if(row.user, strongest).titles)
+    expect(page.locator("#evidence")).to_have_text("exact")
+
+    page.get_by_role("button", name="Untick").first.press("Enter")
+    expect(names.first).to_have_text(re.compile(f"Volume {row.replacement[1:]}$"))
+    expect(page.locator("#history input:not(:checked)")).to_have_count(len(row.removed))
+    page.get_by_role("button", name="Tick all").press("Enter")
+    expect(names).to_have_text(ask.recommend(row.user).titles)
+
+    page.get_by_label("Why not").fill(row.replacement)
+    page.keyboard.press("Enter")
+    expect(page.locator("#why-not-answer")).to_contain_text("in your list")
+
+
+def test_profiles_show_as_text_and_reasons_can_be_edited(page, address, full_run):
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto(f"{address}/?user=u3")
+    expect(page.locator("blockquote").first).to_contain_text(f"{SHOWN} This person likes")
+    expect(page.locator("#methods")).to_contain_text("Set aside by llm-profile")
+    assert page.locator("main img, main script").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    editor, data = cfxkit.ReasonEditor(full_run), cfxkit.Inspector(full_run).data
+    edited = editor.rank("u3", drop=0, add="Loves astronomy")
+    assert edited.ranking != editor.original("u3").ranking
+    page.locator("fieldset input").first.uncheck()
+    page.get_by_label("Add a reason").fill("Loves astronomy")
+    page.keyboard.press("Enter")
+    titles = [data.titles[data.item_index[item]] for item in edited.ranking]
+    expect(page.locator("#rankings li > :first-child")).to_have_text(titles)
+
+    page.get_by_label("User").fill("nobody")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Unknown user 'nobody'")
+
+
+def test_an_embedding_models_list_is_marked_as_estimated(page, pipeline):
+    with serving(cfxkit.run(pipeline).folder) as own:
+        page.goto(own)
+        expect(page.locator("#evidence")).to_have_text("exact")
+        page.locator("#history input").first.uncheck()
+        expect(page.locator("#evidence")).to_have_text("estimated")
