@@ -1,5 +1,6 @@
 """Hashes of code, and of live objects, so that editing a component invalidates what it produced."""
 
+import copyreg
 import dis
 import functools
 import hashlib
@@ -10,7 +11,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,8 @@ class Digest:
         if isinstance(value, FunctionType) and value.__module__ == module:
             yield value.__code__
         elif isinstance(value, type) and value.__module__ == module:
-            members = (getattr(own, "__wrapped__", getattr(own, "fget", own)) for own in vars(value).values())
+            written = (own for key, own in vars(value).items() if _is_authored(key, own))
+            members = (getattr(own, "__wrapped__", getattr(own, "fget", own)) for own in written)
             yield from (own.__code__ for own in members if isinstance(own, FunctionType))
         elif isinstance(value, ModuleType | FunctionType | type) or (
             name.isupper() and type(value) in _ATOMS
@@ -126,9 +128,10 @@ class Digest:
             return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         if isinstance(value, Mapping) and not hasattr(value, "__dict__"):
             return list(value.items())
-        recipe = (
-            repr(value) if isinstance(value, type(len)) and not _is_bound(value) else value.__reduce_ex__(4)
-        )
+        if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None):
+            return [value.__module__, value.__qualname__]
+        reduce = copyreg.dispatch_table.get(type(value))
+        recipe = reduce(value) if reduce else value.__reduce_ex__(4)
         if isinstance(recipe, str):
             return [recipe]
         return [list(part) if isinstance(part, Iterator) else part for part in recipe]
@@ -141,10 +144,6 @@ class Digest:
         return f"{module} {self.packages[package]}"
 
 
-def _is_bound(builtin: Any) -> bool:
-    return not isinstance(builtin.__self__, ModuleType | type | None)
-
-
 def _is_importable(value: Any) -> bool:
     module, path = sys.modules.get(value.__module__), value.__qualname__.split(".")
     found = functools.reduce(lambda owner, name: getattr(owner, name, None), path, module)
@@ -153,6 +152,7 @@ def _is_importable(value: Any) -> bool:
 
 def _is_authored(name: str, member: Any) -> bool:
     if isinstance(member, FunctionType):
+        # attrs writes a number that differs in each process into its `__hash__`.
         return not member.__code__.co_filename.startswith("<attrs") and member.__module__ != "attr._make"
     return not name.startswith((*_BOOKKEEPING, "__attrs_", "__dataclass_")) and not hasattr(
         member, "__objclass__"

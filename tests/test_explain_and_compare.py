@@ -68,9 +68,11 @@ def test_an_unknown_name_gets_help(explain, arguments, message):
 
 def test_a_user_outside_the_run_is_explained_now_and_twin_titles_are_told_apart(pipeline):
     items = taste_items().assign(title="Same")
-    run = cfxkit.run(pipeline, items=items, overrides={"recommender": "ease", "users.ids": ["u1"]})
-    (row,) = cfxkit.Inspector(run).user("u2").explanations
-    assert (row.user, row.evidence) == ("u2", "exact")
+    run = cfxkit.run(
+        pipeline, items=items, overrides={"recommender": {"use": "ease", "l2": 5.0}, "users.ids": ["u1"]}
+    )
+    (row,) = cfxkit.Inspector(run).user("u7").explanations
+    assert (row.user, row.evidence) == ("u7", "exact")
     with pytest.raises(cfxkit.InputError, match="Several items are called 'same'"):
         cfxkit.Inspector(run).why_not("u2", "same")
 

@@ -18,7 +18,8 @@ from cfxkit.kinds import KINDS
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_scaffold_works_as_it_is(kind, monkeypatch):
-    assert main(["new-plugin", name := f"my-{kind}", "--kind", kind]) == 0
+    name = f"my-{kind}"
+    assert main(["new-plugin", name, "--kind", kind]) == 0
     package = f"cfxkit_{name.replace('-', '_')}"
     source = Path(name, package, "__init__.py").read_text()
     assert len(source.splitlines()) <= 40
@@ -55,7 +56,7 @@ def test_a_scaffold_works_as_it_is(kind, monkeypatch):
         ("2fast", "ranker", "cannot name a plugin"),
         ("accent", "cohort", "installed already"),
         ("ease", "recommender", "installed already"),
-        ("mine", "generator", "Did you mean 'counterfactual-generator'"),
+        ("mine", "generator", "Choose from 'dataset'"),
     ],
 )
 def test_a_bad_name_or_kind_creates_nothing(name, kind, message, capsys):

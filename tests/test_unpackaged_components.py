@@ -2,19 +2,24 @@
 
 import importlib
 import os
+import re
+import sqlite3
 import subprocess
 import sys
+from functools import partial
 from importlib.metadata import Distribution
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from attrs import frozen
 from samples import stages, taste_log
 
 import cfxkit
 from cfxkit import InputError, Proposal
 from cfxkit.cli import main
+from cfxkit.code_fingerprints import Digest
 from cfxkit.registry import Registry
 from cfxkit_accent.generators import Accent
 
@@ -175,13 +180,37 @@ def test_an_objects_state_counts_in_full(run):
 
 def test_a_script_finds_its_own_run_again_in_a_new_process():
     taste_log().to_csv("log.csv")
-    call = "cfxkit.run({'recommender': 'ease', 'methods': {'m': {'generator': Newest()}}}, interactions='log.csv')"
+    pipeline = "{'recommender': 'ease', 'methods': {'m': {'generator': Newest()}}}"
+    call = f"cfxkit.run({pipeline}, interactions='log.csv')"
     Path("script.py").write_text(
         SOURCE.replace("= 1", "= 1; needs = {'what-if', 'influence', 'gradient'}") + call
     )
     for seed in "12":
         subprocess.run([sys.executable, "script.py"], check=True, env=os.environ | {"PYTHONHASHSEED": seed})
     assert len(list(Path("runs").iterdir())) == 1
+
+
+def test_a_value_has_one_fingerprint_and_no_other_value_has_it():
+    def values():
+        weights = torch.arange(4.0)
+        ordinary = [
+            re.compile("a"),
+            re.compile("b"),
+            np.log,
+            np.exp,
+            torch.relu,
+            "a".join,
+            "b".join,
+            {1, 2},
+            (1, 2),
+        ]
+        return [*ordinary, weights, weights.flip(0), partial(max, 1), partial(max, 2), lambda: 1, lambda: 2]
+
+    first, second = ([Digest().of(value) for value in values()] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == len(first)
+    opaque = sqlite3.connect(":memory:")
+    assert Digest().of(opaque) != Digest().of(opaque)
 
 
 def test_editing_or_upgrading_a_package_is_noticed(run, site):

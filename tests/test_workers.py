@@ -57,12 +57,29 @@ class Generator:
             note("died")
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.1)
-        return [cfxkit.Proposal.of(context.rng(own.user).permutation(own.history)[:3], own.ranking[1]) for own in queries]
+        sets = [context.rng(own.user).permutation(own.history)[:3] for own in queries]
+        return [cfxkit.Proposal.of(removed, own.ranking[1]) for removed, own in zip(sets, queries)]
 
 @attrs.frozen
 class Failing:
     def generate(self, queries, context):
         raise ValueError("no good")
+"""
+
+
+SCRIPT = """
+import cfxkit
+print("started", flush=True)
+
+class Own:
+    def generate(self, queries, context):
+        import distributed, psutil
+        sockets = psutil.Process().net_connections() + psutil.Process().parent().net_connections()
+        hosts = {own.laddr.ip for own in sockets if own.status == "LISTEN"}
+        return [cfxkit.Proposal(error=f"{distributed.get_worker().address[:4]} {hosts}")] * len(queries)
+
+pipeline = {"recommender": "ease", "methods": {"m": {"generator": Own()}}}
+print(cfxkit.run(pipeline, interactions="log.csv", workers=1).explanations[0].text)
 """
 
 
@@ -193,17 +210,7 @@ def test_a_killed_worker_changes_nothing_and_each_loads_the_model_once(pipeline,
 
 def test_local_workers_start_from_a_script_without_a_guard_and_need_a_key():
     taste_log().to_csv("log.csv")
-    Path("script.py").write_text(
-        "import cfxkit, os\nprint('started', flush=True)\n"
-        "class Own:\n"
-        "    def generate(self, queries, context):\n"
-        "        import distributed, psutil\n"
-        "        family = [psutil.Process(), psutil.Process().parent()]\n"
-        "        hosts = {own.laddr.ip for one in family for own in one.net_connections() if own.status == 'LISTEN'}\n"
-        "        return [cfxkit.Proposal(error=f'{distributed.get_worker().address[:4]} {hosts}')] * len(queries)\n"
-        "run = cfxkit.run({'recommender': 'ease', 'methods': {'m': {'generator': Own()}}}, interactions='log.csv', workers=1)\n"
-        "print(run.explanations[0].text)"
-    )
+    Path("script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=200)
     assert (done.stdout.count("started"), done.stderr) == (1, "")
     assert "tls: {'127.0.0.1'}" in done.stdout
