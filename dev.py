@@ -3,6 +3,7 @@
 python dev.py quickstart     explain all users of MovieLens 100K
 python dev.py test [ARGS]    run pytest
 python dev.py lint           run ruff, mypy and import-linter
+python dev.py docs           serve the manual on loopback
 """
 
 import hashlib
@@ -18,6 +19,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "quickstart": [["cfxkit", "run", "examples/quickstart.toml"]],
     "test": [["pytest"]],
+    "docs": [["mkdocs", "serve"]],
     "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]],
 }
 

@@ -19,6 +19,8 @@ def summary(run):
     seconds = {
         stage["method"]: stage["seconds"] for stage in run.manifest["stages"] if stage["name"] == "generate"
     }
+    # The first method is charged for ranking the catalogue, which all of them share.
+    seconds[next(iter(seconds))] += run.manifest["seconds"][""]["recommend"]
     wide["ms"] = 1000 * pd.Series(seconds) / run.manifest["data"]["explained_users"]
     return wide.drop(columns=["true_rate", "placebo_rate"])
 

@@ -1,4 +1,4 @@
-"""ACCENT's `generate` stage against a per-user NumPy version: python benchmarks/generate.py
+"""Recommending and ACCENT against a per-user NumPy version: python benchmarks/generate.py
 
 Both start from the oracle model's weights, and both score every item for each of its 452 users.
 """
@@ -95,8 +95,8 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             os.environ["CFXKIT_CACHE"] = folder
             run = cfxkit.run(PIPELINES["oracle"][0], out=f"{folder}/run")
-        stage_seconds.extend(
-            stage["seconds"] for stage in run.manifest["stages"] if stage["name"] == "generate"
+        stage_seconds.append(
+            sum(own["seconds"] for own in run.manifest["stages"] if own["name"] in ("recommend", "generate"))
         )
         results["cfxkit"] = [set(map(data.item_ids.index, row.removed)) for row in run.explanations]
 

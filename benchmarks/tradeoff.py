@@ -72,4 +72,4 @@ def main(picture):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else setting.ROOT / "docs" / "tradeoff.png")
+    main(sys.argv[1] if len(sys.argv) > 1 else setting.ROOT / "docs" / "images" / "tradeoff.png")

@@ -212,7 +212,11 @@ def test_the_manual_s_code_runs():
     weights = pd.DataFrame(Ease(10).weights(DATA.train, 45), DATA.item_ids, DATA.item_ids)
     given = {"cfxkit": cfxkit, "log": taste_log(), "weights": weights, "module": Dot()}
     given |= {"user_ids": DATA.user_ids, "item_ids": ITEMS}
-    for block, evidence in zip(blocks("models.md"), ("exact", "refit"), strict=True):
+    for block, evidence in zip(
+        (text for kind, _, text in blocks("docs/models.md") if kind == "python"),
+        ("exact", "refit"),
+        strict=True,
+    ):
         assert len(block.splitlines()) < 15
         exec(block, given)
         assert {row.evidence for row in given["run"].explanations if row.holds} == {evidence}

@@ -6,7 +6,6 @@ import io
 import re
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cfxkit import InputError
@@ -14,8 +13,6 @@ from cfxkit_datasets.columns import ColumnMap, Schema, Table, locate
 from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
 
 _MOST_COLUMNS = 10_000
-# Their few distinct values are parsed and stripped once each.
-_REPEATING = ("user", "item", "rating")
 
 
 def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str | None, where: str) -> Table:
@@ -25,20 +22,17 @@ def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str
         mapping = default_positions(layout, schema)
     positions = locate(schema, layout.header, mapping, where)
 
-    cells = _parse(
-        text,
-        layout,
-        where,
-        {at for role, at in positions.items() if role in _REPEATING and "user" in positions},
+    cells, repeating = _parse(text, layout, where), ("user", "item", "rating") if "user" in positions else ()
+    table = pd.DataFrame(
+        {role: (_categories if role in repeating else _stripped)(cells[at]) for role, at in positions.items()}
     )
-    table = pd.DataFrame({role: _stripped(cells[at]) for role, at in positions.items()})
     key = schema.required[0]
     # Joined exports repeat their header, and annotated ones have lines of comment.
     repeats = table[key] == (layout.header[positions[key]] if layout.has_header else None)
     for role, at in positions.items():
         repeats[repeats] = table[role][repeats] == layout.header[at]
-    lone = cells[cells[1] == ""]
-    comments = lone.index[lone[0].astype(str).str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
+    lone = cells[cells[1].to_numpy() == ""]
+    comments = lone.index[lone[0].str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
     unnamed = table[table[key] == ""]
     skipped = unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
     names = {
@@ -48,7 +42,7 @@ def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str
     return Table(table.drop(index=skipped) if len(skipped) else table, where, names, len(skipped))
 
 
-def _parse(text: str, layout: Layout, where: str, repeating: set[int]) -> pd.DataFrame:
+def _parse(text: str, layout: Layout, where: str) -> pd.DataFrame:
     width, skipped = len(layout.header), layout.start + layout.has_header
     # A spare column shows rows that are too long, which pandas might otherwise shift or cut silently.
     room = max(map(len, layout.rows)) + 1
@@ -62,7 +56,7 @@ def _parse(text: str, layout: Layout, where: str, repeating: set[int]) -> pd.Dat
             io.BytesIO(text.encode()),
             sep=delimiter,
             names=list(range(room)),
-            dtype={at: "category" if at in repeating or at >= width else object for at in range(room)},
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -73,7 +67,7 @@ def _parse(text: str, layout: Layout, where: str, repeating: set[int]) -> pd.Dat
         raise InputError(f"{where}, row {line[1]}: {too_long}" if line else f"{where}: {error}") from None
     cells.index += 1
     for spare in range(width, room):
-        if (filled := _stripped(cells[spare]) != "").any():
+        if (filled := _categories(cells[spare]) != "").any():
             raise InputError(f"{where}, row {filled.idxmax()}: {too_long}")
     return cells
 
@@ -95,7 +89,11 @@ def _is_quoted(text: str, separator: str, where: str) -> bool:
 
 
 def _stripped(column: "pd.Series[str]") -> "pd.Series[str]":
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, texts = pd.factorize(column.cat.categories.str.strip())
-        return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], texts), column.index)
-    return pd.Series(np.frompyfunc(str.strip, 1, 1)(column.to_numpy()), column.index, dtype=object)
+    return pd.Series(list(map(str.strip, column.to_numpy())), column.index, dtype=object)
+
+
+def _categories(column: "pd.Series[str]") -> "pd.Series[str]":
+    """Stripped, for a column of few distinct values. pandas's own categories would read 007 as 7."""
+    raw, distinct = pd.factorize(column)
+    codes, texts = pd.factorize(_stripped(pd.Series(distinct)))
+    return pd.Series(pd.Categorical.from_codes(codes[raw], texts), column.index)
