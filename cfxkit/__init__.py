@@ -14,7 +14,7 @@ from cfxkit.data.packing import pack, unpack
 from cfxkit.data.sampling import UnseenSampler
 from cfxkit.data.source import DataSource, Log
 from cfxkit.data.text import json_records, read_text
-from cfxkit.errors import ClusterError, ComponentError, InputError, suggest
+from cfxkit.errors import ClusterError, ColumnError, ComponentError, InputError, suggest
 from cfxkit.evaluation.accuracy import SampledRanking
 from cfxkit.fingerprints import fingerprint
 from cfxkit.hooks import Components, hookimpl
@@ -101,6 +101,7 @@ __all__ = [
     "Choice",
     "ClusterError",
     "Cohort",
+    "ColumnError",
     "Comparison",
     "ComponentError",
     "Components",

@@ -40,10 +40,10 @@ def claim(path: Path, on_wait: Callable[[], object] = bool) -> Iterator[None]:
         ) from None
     try:
         yield
-        # Whoever waits for the old file, or makes a new one, now finds the work done.
+    finally:
+        # Whoever waits for the old file, or makes a new one, now finds the work done or takes it over.
         with suppress(OSError):
             path.unlink()
-    finally:
         lock.release()
 
 

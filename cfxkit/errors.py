@@ -2,7 +2,7 @@
 
 import difflib
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 20
@@ -10,6 +10,17 @@ _MOST_NAMES_LISTED = 20
 
 class InputError(Exception):
     """A mistake in the user's pipeline, data or arguments. The message says how to mend it."""
+
+
+class ColumnError(InputError):
+    """It cannot be told which columns of a table play `roles`."""
+
+    def __init__(self, cause: str, advice: str, table: str, roles: Sequence[str]) -> None:
+        super().__init__(cause, advice, table, roles)
+        self.cause, self.advice, self.table, self.roles = cause, advice, table, roles
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.advice}"
 
 
 class ComponentError(Exception):

@@ -10,10 +10,11 @@ from typing import Any
 import attrs
 from attrs import frozen
 
-from cfxkit.config.validation import Reader
+from cfxkit.config.restoring import make_component
+from cfxkit.data.dataset import Dataset
 from cfxkit.data.prepare import prepare_log
-from cfxkit.errors import InputError
-from cfxkit.registry import Registry
+from cfxkit.data.source import Log
+from cfxkit.errors import ColumnError, InputError
 
 # EASE is the more accurate, but its training grows with the cube of the catalogue.
 _MOST_ITEMS_FOR_EASE = 12_000
@@ -47,24 +48,14 @@ def write_starter(
 ) -> Starter:
     if os.path.lexists(out):
         raise InputError(f"{out} exists, and was left as it is. Choose another file with --out.")
-    reader = Reader(Registry(), Path().resolve())
-    table = {"use": "table", "interactions": interactions, "columns": dict(columns)}
-    source = reader.component("dataset", table | ({"items": items} if items else {}), "data")
-    reader.problems.raise_any(str(interactions))
-    try:
-        log = source.instance.read()
-    except InputError as error:
-        cause, asks, _ = str(error).partition(" Set data.columns")
-        flags = "Name them with --user and --item, by name or by position from 0."
-        chosen = cause.replace(
-            "Choose one in data.columns.", "Choose one with --user, --item, --rating or --timestamp."
-        )
-        raise InputError(f"{cause} {flags}" if asks else chosen) from None
-    data = prepare_log(log, source.instance)
-    if not items and (beside := source.instance.usual_items()):
+    table = {"use": "table", "interactions": interactions, "columns": dict(columns), "items": items}
+    source = make_component("dataset", table, where=str(interactions)).instance
+    read = None
+    if not items and (beside := source.usual_items()):
         with suppress(InputError):  # a file that is merely nearby may be no use
-            prepare_log(attrs.evolve(source.instance, items=beside).read(), source.instance)
-            items = beside
+            read, items = _read(attrs.evolve(source, items=beside)), beside
+    log, data = read or _read(source)
+
     recommender = "ease" if data.n_items <= _MOST_ITEMS_FOR_EASE else "itemknn"
     files = {"interactions": interactions} | ({"items": items} if items else {})
     lines = ["seed = 0", "", "[data]", *(f"{key} = {_toml(_from(out, path))}" for key, path in files.items())]
@@ -77,6 +68,17 @@ def write_starter(
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
     return Starter(out, log.columns, items, data.sizes(), data.dropped, recommender)
+
+
+def _read(source: Any) -> tuple[Log, Dataset]:
+    try:
+        log = source.read()
+    except ColumnError as error:
+        if error.table != "interactions":
+            raise
+        flags = " and ".join(f"--{role}" for role in error.roles)
+        raise InputError(f"{error.cause} Give {flags}, by name or by position from 0.") from None
+    return log, prepare_log(log, source)
 
 
 def _from(pipeline: Path, path: Path) -> str:

@@ -1,5 +1,7 @@
 """Without a GPU: the choice of device, and training steps traced on a simulated one."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -30,13 +32,13 @@ class OneDevice(TorchFunctionMode):
     def __torch_function__(self, function, types, arguments=(), options=None):
         name, tensors = getattr(function, "__name__", ""), tree_leaves([arguments, options])
         devices = {own.device.type for own in tensors if isinstance(own, torch.Tensor) and own.ndim}
+        if name in ("cpu", "isfinite") and arguments[0].is_meta:
+            return torch.ones(arguments[0].shape)
         if "meta" in devices:
             self.calls += 1
             assert len(devices) == 1 or name in ("_has_compatible_shallow_copy_type", "__set__"), (
                 f"{name} mixes devices"
             )
-            if name in ("cpu", "isfinite"):
-                return torch.ones(arguments[0].shape)
             if name == "_fused_adam_":
                 return None
         return function(*arguments, **options or {})
@@ -44,9 +46,8 @@ class OneDevice(TorchFunctionMode):
 
 @pytest.fixture
 def traced(monkeypatch):
-    monkeypatch.setattr(
-        "torch.optim.adam._device_dtype_check_for_fused", lambda *_, **__: None, raising=False
-    )
+    # Fused Adam has a kernel for CUDA, but none for `meta`.
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_: None)
     with OneDevice() as mode:
         yield
     assert mode.calls > 20

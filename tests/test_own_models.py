@@ -1,13 +1,12 @@
 """Wrapped models, the other embedding losses, and questions about one user."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from implicit.cpu.als import AlternatingLeastSquares
-from samples import EXAMPLES, dataset, fitted, random_model, taste_items, taste_log
+from manual import blocks
+from samples import dataset, fitted, random_model, taste_items, taste_log
 from scipy import sparse
 from test_compatibility import Dot, by_taste, recbole
 
@@ -204,19 +203,11 @@ def test_a_model_says_which_questions_it_cannot_answer(ask):
 
 
 def test_the_manual_s_code_runs():
-    def blocks(page):
-        return re.findall(
-            r"```python\n(.*?)```", (EXAMPLES.parent / "docs" / page).read_text("utf-8"), re.DOTALL
-        )
-
+    code = [text for language, _, text in blocks("docs/models.md") if language == "python"]
     weights = pd.DataFrame(Ease(10).weights(DATA.train, 45), DATA.item_ids, DATA.item_ids)
     given = {"cfxkit": cfxkit, "log": taste_log(), "weights": weights, "module": Dot()}
     given |= {"user_ids": DATA.user_ids, "item_ids": ITEMS}
-    for block, evidence in zip(
-        (text for kind, _, text in blocks("docs/models.md") if kind == "python"),
-        ("exact", "refit"),
-        strict=True,
-    ):
+    for block, evidence in zip(code, ("exact", "refit"), strict=True):
         assert len(block.splitlines()) < 15
         exec(block, given)
         assert {row.evidence for row in given["run"].explanations if row.holds} == {evidence}

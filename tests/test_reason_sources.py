@@ -80,15 +80,16 @@ def test_reasons_of_held_out_interactions_change_nothing():
     held = log.groupby("user").cumcount(ascending=False) < 2
     tainted = [line | {"reasons": ["LEAK"]} if out else line for line, out in zip(lines, held, strict=True)]
     pools = []
+    source, context = FileSource(path=Path("r.jsonl")), Context(data)
     for version in (lines, tainted[::-1]):
         Path("r.jsonl").write_text("\n".join(map(json.dumps, version)))
-        pools.append(gather(FileSource(path=Path("r.jsonl")), Context(data)))
+        pools.append(gather(list(source.read(context)), source, context))
     assert pools[0].fingerprint == pools[1].fingerprint
     assert pools[0].sizes()["interactions"] == len(data.train.items)
     assert pools[0].commonness[pools[0].index["Good reviews"]] == 1
     Path("r.jsonl").write_text("\n".join(json.dumps(line) for line in tainted if line["reasons"] == ["LEAK"]))
     with pytest.raises(InputError, match="None of the 120 entries"):
-        gather(FileSource(path=Path("r.jsonl")), Context(data))
+        gather(list(source.read(context)), source, context)
 
 
 def test_clusters_are_recovered_and_repeats_count_toward_their_size():

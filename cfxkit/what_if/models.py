@@ -1,6 +1,7 @@
 """Models that read the history, and so can score any edit of it exactly."""
 
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -61,8 +62,8 @@ class LinearModel(HistoryModel):
 
     weights: Any
     """[from, to] in float32: an array, or a SciPy CSR array."""
-    _totals: dict[bytes, Floats] = field(factory=dict, init=False)
-    """By history, its scores, since an explanation usually follows a ranking."""
+    _totals: OrderedDict[bytes, Floats] = field(factory=OrderedDict, init=False)
+    """The latest histories' scores, since edits of a history usually follow its scoring."""
 
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
         from scipy import sparse
@@ -82,24 +83,22 @@ class LinearModel(HistoryModel):
 
     def score(self, users: Indices) -> Floats:
         scores = HistoryModel.score(self, users)
-        room = max(0, self._room - len(self._totals))
-        for user, own in zip(users[:room], scores, strict=False):
-            self._totals[self.data.train.of(user).tobytes()] = own.copy()
+        for user, own in zip(users, scores, strict=True):
+            self._remember(self.data.train.of(user), own.copy())
         return scores
 
-    @property
-    def _room(self) -> int:
-        return 1 + _SCORES_REMEMBERED // self.data.n_items
+    def _remember(self, history: Indices, scores: Floats) -> None:
+        self._totals[history.tobytes()] = scores
+        if len(self._totals) * self.data.n_items > _SCORES_REMEMBERED:
+            self._totals.popitem(last=False)
 
     def what_if(self, history: Indices, kept: Mask) -> Floats:
         """Sums whichever is the less work: what is kept, or what is gone."""
         some, lost = kept.any(0), ~kept.all(0)
         if lost.sum() * 2 > some.sum():
             return _dense(kept[:, some].astype(np.float32) @ self.weights[history[some]])
-        if (total := self._totals.get(key := history.tobytes())) is None:
-            if len(self._totals) >= self._room:
-                self._totals.popitem()
-            total = self._totals[key] = self.score_histories([history])[0]
+        if (total := self._totals.get(history.tobytes())) is None:
+            self._remember(history, total := self.score_histories([history])[0])
         return total - _dense((~kept[:, lost]).astype(np.float32) @ self.weights[history[lost]])
 
     def slopes(self, history: Indices, items: Indices) -> Floats:

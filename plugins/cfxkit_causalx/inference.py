@@ -1,11 +1,15 @@
 """Debiased selection: equations 15 and 16 of the paper, batched over users, candidates and reasons."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
+from attrs import frozen
+from torch import Tensor
 
-from cfxkit import Context, Indices, Slate, by_length, pad, spans
+from cfxkit import Context, Floats, Indices, Slate, by_length, pad, spans
 from cfxkit.embedding import spread
 from cfxkit_causalx.guidance import guidance
 from cfxkit_causalx.network import Network, Side
@@ -23,52 +27,92 @@ def choose_reasons(options: CausalX, slates: Sequence[Slate], context: Context) 
     network, pool = Network(options, context).requires_grad_(False), context.reasons
     network.load_state_dict({name: torch.tensor(weights) for name, weights in context.fitted.items()})
     profiles, fits = item_profiles(pool, context.data).typical, guidance(options, slates, context)
-    affinities = [profiles[slate.candidates] for slate in slates]
     commonest, everything = np.argsort(-pool.commonness, kind="stable")[: options.count], np.arange(len(pool))
-    considered = [
-        np.union1d(own.indices, commonest) if options.grounded else everything for own in affinities
-    ]
-    every_reason = network.reason_side(torch.from_numpy(everything)[None])
-
-    def best_scores(batch: Indices) -> torch.Tensor:
-        """[users, reasons considered]"""
-        reasons = torch.from_numpy(pad([considered[at] for at in batch]))
-        items = torch.from_numpy(pad([slates[at].candidates for at in batch]))
-        users = torch.tensor([slates[at].user for at in batch])[:, None].expand_as(items)
-        pairs, parts = network.pair_side(users, items), []
-        for span in spans(reasons.shape[1], _REASONS_AT_ONCE):
-            block = reasons[:, span] if options.grounded else (None, span)
-            side = Side(*(part[0][block] if part.shape[1] == len(pool) else part for part in every_reason))
-            real, counter = network(pairs, side)
-            parts.append(real - options.beta * counter)
-        scores = torch.cat(parts, 2)
-        scores += torch.from_numpy(pad([fits[at] for at in batch], -np.inf)).float()[:, :, None]
-        for own, at in zip(scores, batch, strict=True):
-            if options.grounded or options.affinity_weight:
-                affinity = torch.from_numpy(affinities[at].toarray()[:, considered[at]])
-                extra = options.affinity_weight * affinity.clamp(min=_LEAST_AFFINITY).log()
-                own[: len(affinity), : len(considered[at])] += extra - _UNGROUNDED * options.grounded * (
-                    affinity == 0
-                )
-        if options.repeat_penalty:
-            padding = (
-                torch.arange(reasons.shape[1]) >= torch.tensor([len(considered[at]) for at in batch])[:, None]
+    cases = []
+    for slate, fit in zip(slates, fits, strict=True):
+        affinity = profiles[slate.candidates]
+        cases.append(
+            _Case(
+                slate,
+                fit,
+                affinity,
+                np.union1d(affinity.indices, commonest) if options.grounded else everything,
             )
-            top, places = scores.masked_fill_(padding[:, None], -torch.inf).topk(
-                min(options.count, len(pool))
-            )
-            scores.fill_(-torch.inf).scatter_(
-                2, places, top - options.repeat_penalty * torch.arange(top.shape[2])
-            )
-        best: torch.Tensor = scores.amax(1)
-        return best
+        )
+    selection = _Selection(
+        options, network, network.reason_side(torch.from_numpy(everything)[None]), len(pool)
+    )
 
     size = max(len(slate.candidates) for slate in slates)
-    batches = list(by_length([len(reasons) for reasons in considered], max(1, _SCORES_AT_ONCE // size)))
-    chosen = {}
-    for batch, scores in zip(batches, spread(best_scores, batches), strict=True):
-        for at, own in zip(batch.tolist(), scores.numpy(), strict=True):
-            chosen[at] = considered[at][
-                np.argsort(-own[: len(considered[at])], kind="stable")[: options.count]
-            ]
+    batches = list(by_length([len(case.reasons) for case in cases], max(1, _SCORES_AT_ONCE // size)))
+    answers = spread(lambda batch: selection.choose([cases[at] for at in batch]), batches)
+    chosen = dict(zip(chain(*batches), chain(*answers), strict=True))
     return [chosen[at] for at in range(len(slates))]
+
+
+@frozen(eq=False)
+class _Case:
+    """One user's."""
+
+    slate: Slate
+    fit: Floats
+    """[candidates]"""
+    affinity: Any
+    """Sparse [candidates, all reasons]"""
+    reasons: Indices
+    """Those that are considered."""
+
+
+@frozen(eq=False)
+class _Selection:
+    """Scores are [users, candidates, reasons considered]."""
+
+    options: CausalX
+    network: Network
+    every_reason: Side
+    n_reasons: int
+
+    def choose(self, cases: Sequence[_Case]) -> list[Indices]:
+        scores = self._debiased(cases)
+        scores += torch.from_numpy(pad([case.fit for case in cases], -np.inf)).float()[:, :, None]
+        if self.options.grounded or self.options.affinity_weight:
+            self._add_affinity(scores, cases)
+        if self.options.repeat_penalty:
+            self._penalise_repeats(scores, cases)
+        return [
+            case.reasons[np.argsort(-best[: len(case.reasons)], kind="stable")[: self.options.count]]
+            for case, best in zip(cases, scores.amax(1).numpy(), strict=True)
+        ]
+
+    def _debiased(self, cases: Sequence[_Case]) -> Tensor:
+        reasons = torch.from_numpy(pad([case.reasons for case in cases]))
+        items = torch.from_numpy(pad([case.slate.candidates for case in cases]))
+        users = torch.tensor([case.slate.user for case in cases])[:, None].expand_as(items)
+        pairs, parts = self.network.pair_side(users, items), []
+        for span in spans(reasons.shape[1], _REASONS_AT_ONCE):
+            block = reasons[:, span] if self.options.grounded else (None, span)
+            side = Side(
+                *(part[0][block] if part.shape[1] == self.n_reasons else part for part in self.every_reason)
+            )
+            real, counter = self.network(pairs, side)
+            parts.append(real - self.options.beta * counter)
+        return torch.cat(parts, 2)
+
+    def _add_affinity(self, scores: Tensor, cases: Sequence[_Case]) -> None:
+        for own, case in zip(scores, cases, strict=True):
+            affinity = torch.from_numpy(case.affinity.toarray()[:, case.reasons])
+            extra = self.options.affinity_weight * affinity.clamp(min=_LEAST_AFFINITY).log()
+            own[: len(affinity), : len(case.reasons)] += extra - _UNGROUNDED * self.options.grounded * (
+                affinity == 0
+            )
+
+    def _penalise_repeats(self, scores: Tensor, cases: Sequence[_Case]) -> None:
+        padding = (
+            torch.arange(scores.shape[2]) >= torch.tensor([len(case.reasons) for case in cases])[:, None]
+        )
+        top, places = scores.masked_fill_(padding[:, None], -torch.inf).topk(
+            min(self.options.count, self.n_reasons)
+        )
+        scores.fill_(-torch.inf).scatter_(
+            2, places, top - self.options.repeat_penalty * torch.arange(top.shape[2])
+        )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from cfxkit import InputError, suggest
+from cfxkit import ColumnError, InputError, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,16 +115,18 @@ def locate(schema: Schema, header: Sequence[str], mapping: ColumnMap, where: str
         if len(found) > 1:
             choices = " or ".join(f"{header[at]!r} (position {at})" for at in found)
             advice = f"Choose one in {schema.option}." if schema.option else "Rename one."
-            raise InputError(f"{where}: the {role} could be {choices}. {advice}")
+            raise ColumnError(f"{where}: the {role} could be {choices}.", advice, schema.table, [role])
         if found:
             positions[role] = found[0]
     if missing := [role for role in schema.required if role not in positions]:
         example = ", ".join(f'{role} = "..."' for role in missing)
         seen = f"its columns are {', '.join(map(repr, header))}" if any(header) else "it has no header"
         advice = f"Set {schema.option} = {{ {example} }}, with names or with positions from 0."
-        raise InputError(
-            f"{where}: cannot tell which column is the {' and which the '.join(missing)}; {seen}. "
-            + (advice if schema.option else f"Give it a header with {' and '.join(schema.required)}.")
+        raise ColumnError(
+            f"{where}: cannot tell which column is the {' and which the '.join(missing)}; {seen}.",
+            advice if schema.option else f"Give it a header with {' and '.join(schema.required)}.",
+            schema.table,
+            missing,
         )
     if len({positions[role] for role in schema.required}) < len(schema.required):
         raise InputError(f"{schema.option}: {' and '.join(schema.required)} must be different columns.")
