@@ -22,7 +22,7 @@ from cfxkit.ranking import best_unseen
 from cfxkit.records import Evidence, Outcome, Query
 from cfxkit.registry import Registry
 from cfxkit.results import Explanation, Run
-from cfxkit.run_folder import as_run, open_data
+from cfxkit.run_folder import REPORT, as_run, open_data
 from cfxkit.what_if.models import Edited
 from cfxkit.what_if.probe import Probe
 from cfxkit.wording import answer_in_words
@@ -83,9 +83,19 @@ class Questions:
         self._data, self._seed = open_data(run), config["seed"]
         self._recommender = restore_recommender(recommender or config["recommender"], self._registry)
         self._offers = self._recommender.instance.offers
+        if lost := [
+            name for name in run.manifest["files"] if name != REPORT and not (run.folder / name).exists()
+        ]:
+            raise InputError(f"{run.folder} lacks {lost[0]}. Repeat the run to write it again.")
         self._model: Model = load_model(self._recommender, self._data, run.folder)
         default = {"use": "verified", "budget": 0} if self.answers_why_not else {"use": "accent"}
-        self._generator = {"use": generator} if isinstance(generator, str) else dict(generator or default)
+        self._generator: dict[str, Any] = (
+            dict(generator)
+            if isinstance(generator, Mapping)
+            else {"use": generator}
+            if generator
+            else default
+        )
 
     def recommend(self, who: Who, count: int = 10) -> Recommendations:
         subject = self._subject(who)

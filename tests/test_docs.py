@@ -25,7 +25,7 @@ PAGES = [
     "README.md",
     *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")) if page.stem != "tutorial"),
 ]
-SCHEMA = json.loads((ROOT / "docs" / "pipeline.schema.json").read_text())
+SCHEMA = json.loads((ROOT / "cfxkit" / "pipeline.schema.json").read_text())
 BASE = 'data.interactions = "ratings.csv"\nrecommender = "ease"\nmethods.accent.generator = "accent"\n'
 # These wait for Ctrl-C, a cluster or a download, and other tests cover them.
 ONLY_PARSED = ("serve", "--workers", "--scheduler", "examples/")
@@ -129,7 +129,7 @@ def test_the_site_builds_with_a_reference_from_the_code():
 
 def test_the_shipped_schema_is_current_and_accepts_every_example():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
-    assert pipeline_schema(Registry()) == SCHEMA, "run: cfxkit schema > docs/pipeline.schema.json"
+    assert pipeline_schema(Registry()) == SCHEMA, "run: cfxkit schema > cfxkit/pipeline.schema.json"
     for example in ROOT.glob("examples/*.toml"):
         jsonschema.validate(tomllib.loads(example.read_text("utf-8")), SCHEMA)
 

@@ -98,8 +98,12 @@ class Component(Generic[_T]):
     @cached_property
     def _code(self) -> tuple[str, list[str]]:
         digest, cls = Digest(), self.registration.cls
-        state = None if attrs.has(cls) else digest.of(self.instance)
-        code = fingerprint(digest.of_class(cls), state, self.registration.version)
+        state: Any = self.instance
+        if attrs.has(cls):  # its options count by themselves
+            state = [
+                getattr(self.instance, field.name, None) for field in attrs.fields(cls) if not field.init
+            ]
+        code = fingerprint(digest.of_class(cls), digest.of(state), self.registration.version)
         packages = {name for name, source in digest.packages.items() if source} | {
             cls.__module__.partition(".")[0]
         }

@@ -62,6 +62,8 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
+            # Ctrl-C reaches every process of the terminal, but it is for the run to stop its workers.
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):

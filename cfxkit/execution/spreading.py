@@ -1,6 +1,8 @@
 """What a run gives its workers: its plugins' code, its data and its model."""
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -70,8 +72,11 @@ def share_model(cluster: "Cluster", model: Any, recommender: Component[Any], dat
 
 
 def _load(recommender: Component[Any], files: dict[str, bytes], data: Dataset) -> Any:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, recommender.blamed():
-        for name, content in files.items():
-            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        return recommender.instance.load(Path(folder), data)
+    folder = Path(tempfile.mkdtemp(prefix="cfxkit-"))
+    # A model may read its files late, so they stay for as long as the worker has the run's data.
+    weakref.finalize(data, shutil.rmtree, folder, ignore_errors=True)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    with recommender.blamed():
+        return recommender.instance.load(folder, data)
