@@ -15,7 +15,7 @@ from manual import ROOT, follow
 
 
 def main(work, environment):
-    venv.create(environment, with_pip=True)
+    venv.create(environment, with_pip=True, symlinks=os.name != "nt")
     programs = environment / ("Scripts" if os.name == "nt" else "bin")
 
     def call(words, folder=work):
