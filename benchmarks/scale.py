@@ -108,7 +108,7 @@ def workers():
         "data": {"use": "ml-100k"},
         "recommender": "neumf",
         "methods": {"accent": {"generator": "accent"}},
-        "evaluate": {"retrain": {"steps": 3000}},
+        "evaluate": {"retrain": {"steps": 5000}},
     }
     runs = {}
     for count in ("1", "2"):

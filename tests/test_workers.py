@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import socket
 import subprocess
 import sys
@@ -68,7 +69,7 @@ class Failing:
 
 
 SCRIPT = """
-import cfxkit
+import os, cfxkit
 print("started", flush=True)
 
 class Own:
@@ -80,6 +81,7 @@ class Own:
 
 pipeline = {"recommender": "ease", "methods": {"m": {"generator": Own()}}}
 print(cfxkit.run(pipeline, interactions="log.csv", workers=1).explanations[0].text)
+print("The environment has", os.environ.get("MALLOC_TRIM_THRESHOLD_"))
 """
 
 
@@ -214,6 +216,28 @@ def test_local_workers_start_from_a_script_without_a_guard_and_need_a_key():
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=200)
     assert (done.stdout.count("started"), done.stderr) == (1, "")
     assert "tls: {'127.0.0.1'}" in done.stdout
+    assert "The environment has None" in done.stdout
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads the variable")
+def test_a_job_reuses_memory_though_dask_has_it_given_back():
+    script = """
+import resource, numpy as np
+from cfxkit.execution.allocator import reusing_memory
+
+def page_faults():
+    before = resource.getrusage(0).ru_minflt
+    for _ in range(100):
+        np.ones(100_000)
+    return resource.getrusage(0).ru_minflt - before
+
+with reusing_memory():
+    print(page_faults())
+print(page_faults())
+"""
+    environment = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    during, after = map(int, subprocess.check_output([sys.executable, "-c", script], env=environment).split())
+    assert during * 20 < after
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from operator import length_hint
 from typing import Any
 
 import cloudpickle
@@ -15,8 +16,8 @@ from cfxkit.code_fingerprints import source_fingerprint
 from cfxkit.errors import ClusterError
 from cfxkit.execution.shipping import Parcel, dumps, loads, run_job
 
-# Enough to keep a worker busy, and few enough that the scheduler holds little of a large run.
-_JOBS_AHEAD_PER_WORKER = 3
+# A second job in hand hides the round trip, but near the end it may wait while another worker idles.
+_LAST_JOBS_PER_WORKER = 8
 
 
 class Cluster:
@@ -50,7 +51,9 @@ class Cluster:
         finished = as_completed(loop=self._client.loop)
 
         def top_up() -> None:
-            room = _JOBS_AHEAD_PER_WORKER * max(1, len(self._client.nthreads())) - len(running)
+            workers = max(1, len(self._client.nthreads()))
+            in_hand = 2 if length_hint(waiting) > _LAST_JOBS_PER_WORKER * workers else 1
+            room = in_hand * workers - len(running)
             for at, job in islice(waiting, max(0, room)):
                 future = self._client.submit(run_job, name, dumps(job, self._names, self._send), pure=False)
                 running[future] = at

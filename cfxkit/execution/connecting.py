@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing.spawn
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -19,6 +20,7 @@ _CONNECT_SECONDS = 10
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1 TB",
     "distributed.admin.tick.limit": "1h",
+    "distributed.worker.profile.enabled": False,
     # These pages need no key.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -51,20 +53,20 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
         """Or each worker would run the user's script again, and start workers of its own."""
         return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
 
-    with (
-        mock.patch.object(multiprocessing.spawn, "get_preparation_data", without_main),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            # Whoever can reach a scheduler can run code, so other users of the machine need a key too.
-            security=True,
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            # Ctrl-C reaches every process of the terminal, but it is for the run to stop its workers.
-            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
+    with mock.patch.object(multiprocessing.spawn, "get_preparation_data", without_main):
+        with mock.patch.dict(os.environ):  # Dask puts its workers' limit of one thread there
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                # Whoever can reach a scheduler can run code, so other users of the machine need a key too.
+                security=True,
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                # Ctrl-C reaches every process of the terminal, but it is for the run to stop its workers.
+                preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
+                silence_logs=logging.CRITICAL,
+            )
+        with cluster:
+            yield cluster

@@ -11,6 +11,7 @@ from distributed import WorkerPlugin, get_worker
 
 from cfxkit.code_fingerprints import core_fingerprint
 from cfxkit.errors import InputError
+from cfxkit.execution.allocator import reusing_memory
 
 # Plugins need not be safe for threads, and torch has one random generator for a whole process.
 _ONE_JOB_AT_A_TIME = threading.Lock()
@@ -47,7 +48,7 @@ class Parcel(WorkerPlugin):
 
 def run_job(work: str, job: bytes) -> bytes:
     """On a worker."""
-    with _ONE_JOB_AT_A_TIME:
+    with _ONE_JOB_AT_A_TIME, reusing_memory():
         result = _open(work)(loads(job, _open))
         parcels = dict(get_worker().plugins).items()
         return dumps(
