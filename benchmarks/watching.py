@@ -66,7 +66,7 @@ def watch(pipeline, folder, arguments=(), imported=None):
                 peak[0] = max(peak[0], process.memory_info().rss)
             except psutil.Error:
                 return
-            time.sleep(0.02)
+            time.sleep(0.05)
 
     threading.Thread(target=sample, daemon=True).start()
     for line in process.stderr:

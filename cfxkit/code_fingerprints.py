@@ -22,6 +22,7 @@ from cfxkit.fingerprints import content_hash, fingerprint
 _ATOMS = (str, bytes, int, float, complex, type(None), type(...))
 # What Python and attrs keep in a class, none of which its author wrote.
 _BOOKKEEPING = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl", "__annotat")
+_FIRST_SEEN: dict[str, tuple[object, str]] = {}
 
 
 @functools.cache
@@ -34,7 +35,27 @@ def source_fingerprint(package: str) -> str:
     return fingerprint(_source_files(package))
 
 
-def is_installed(package: str) -> bool:
+def _as_running(package: str) -> str:
+    """Its source, and that of any of its modules which was edited but not reloaded.
+
+    Without the latter, what the old code gives would be cached as the new code's.
+    """
+    outdated = {}
+    for name, module in list(sys.modules.items()):
+        if (
+            name.partition(".")[0] == package
+            and (file := getattr(module, "__file__", None))
+            and Path(file).exists()
+        ):
+            source, spec = content_hash(Path(file)), getattr(module, "__spec__", None) or module
+            if name not in _FIRST_SEEN or _FIRST_SEEN[name][0] is not spec:  # a reload makes a new one
+                _FIRST_SEEN[name] = spec, source
+            elif _FIRST_SEEN[name][1] != source:
+                outdated[name] = _FIRST_SEEN[name][1]
+    return fingerprint(source_fingerprint(package), outdated)
+
+
+def _is_installed(package: str) -> bool:
     """Whether it lies among the environment's libraries, where nobody edits it."""
     libraries = {"site-packages", "dist-packages"}
     return all(
@@ -46,7 +67,7 @@ def is_installed(package: str) -> bool:
 class Digest:
     """Hashes any value by what it holds.
 
-    Code that can be imported counts by its package's source, or by its version if it is a library. Code of
+    Code that can be imported counts by its package's source, or by its name if it is a library. Code of
     a notebook, a script or a function counts by its instructions and by every value that they refer to.
     """
 
@@ -64,7 +85,7 @@ class Digest:
             for name, value in sorted(vars(sys.modules[cls.__module__]).items())
             for part in self._loaded(name, value, cls.__module__)
         ]
-        return self.of([cls, source_fingerprint(cls.__module__.partition(".")[0]), loaded])
+        return self.of([cls, _as_running(cls.__module__.partition(".")[0]), loaded])
 
     def of(self, value: Any) -> str:
         if type(value) in _ATOMS or type(value) is bool:
@@ -139,8 +160,8 @@ class Digest:
     def _package(self, module: str) -> str:
         package = module.partition(".")[0]
         if package not in self.packages:
-            own = package != "cfxkit" and not is_installed(package)  # cfxkit's source is in every key
-            self.packages[package] = source_fingerprint(package) if own else ""
+            own = package != "cfxkit" and not _is_installed(package)  # cfxkit's source is in every key
+            self.packages[package] = _as_running(package) if own else ""
         return f"{module} {self.packages[package]}"
 
 

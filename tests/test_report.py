@@ -138,7 +138,7 @@ def test_nothing_is_wider_than_the_window(page, full_run, width):
 def test_downloads_are_the_exported_files(page, full_run):
     cfxkit.export(full_run, "files")
     open_report(page, full_run.folder)
-    for name in ("methods-all.csv", "head-and-tail-all.tex", "truth.svg"):
+    for name in ("methods-all.csv", "head-and-tail.tex", "truth.svg"):
         with page.expect_download() as download:
             page.get_by_label(f"Download {name}").press("Enter")
         assert Path(download.value.path()).read_bytes() == Path("files", name).read_bytes()

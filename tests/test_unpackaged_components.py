@@ -90,11 +90,16 @@ def test_a_file_takes_options_and_an_edit_is_noticed(run):
 
 def test_an_edit_to_a_files_neighbour_is_noticed(run):
     Path("own.py").write_text(SOURCE.replace("def count(", "from helper import count\ndef unused("))
-    for size in (1, 2):
-        Path("helper.py").write_text(f"def count(options):\n    return {size}{' ' * size}")
-        assert run("own.py:Newest") == (size, False)
-        for name in [name for name in sys.modules if name.startswith(("helper", "_cfxkit_file"))]:
-            del sys.modules[name]  # as in a new process
+    results = []
+    for size, restarts in ((1, False), (22, True), (22, True)):
+        Path("helper.py").write_text(f"SIZE = {size} % 10\ndef count(options):\n    return SIZE")
+        results.append(run("own.py:Newest"))
+        for name in [
+            name for name in sys.modules if restarts and name.startswith(("helper", "_cfxkit_file"))
+        ]:
+            del sys.modules[name]
+    # The second run still has the old helper in memory, and what it gives must not pass for the new one's.
+    assert results == [(1, False), (1, False), (2, False)]
 
 
 @pytest.mark.parametrize(

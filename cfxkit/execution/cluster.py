@@ -1,5 +1,6 @@
 """Runs jobs on a Dask cluster."""
 
+import importlib
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +11,7 @@ from operator import length_hint
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker, as_completed, fire_and_forget
 
 from cfxkit.code_fingerprints import source_fingerprint
 from cfxkit.errors import ClusterError
@@ -36,6 +37,13 @@ class Cluster:
             if any(known[name] != fingerprint for known in theirs):
                 self._by_value.append(sys.modules[name])
                 cloudpickle.register_pickle_by_value(sys.modules[name])
+
+    def import_ahead(self, module: str) -> None:
+        """So that workers need not start on that only once the run has trained its model."""
+        for worker in self._client.nthreads():
+            fire_and_forget(
+                self._client.submit(_import, module, workers=[worker], allow_other_workers=True, pure=False)
+            )
 
     def share(self, value: Any, recipe: Callable[[], Callable[[], Any]] | None = None) -> str:
         """When a job first refers to `value`, each worker makes its own by what `recipe` gives."""
@@ -94,6 +102,10 @@ class Cluster:
             raise ClusterError(
                 "One job killed several workers in turn, perhaps by using up their memory."
             ) from None
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _itself(value: Any) -> Any:

@@ -20,7 +20,11 @@ _CONNECT_SECONDS = 10
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1 TB",
     "distributed.admin.tick.limit": "1h",
+    # Dask's watch on itself takes a share of the very cores that the workers use.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "250ms",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
     # These pages need no key.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

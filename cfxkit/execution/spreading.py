@@ -45,6 +45,8 @@ class Workers:
         with connect(self.count, self.scheduler, progress) as cluster:
             components = [pipeline.recommender, *pipeline.method_components]
             cluster.carry({package for component in components for package in component.packages})
+            if "refit" in pipeline.recommender.instance.offers:  # such a model works in torch
+                cluster.import_ahead("cfxkit.embedding")
             cluster.share(data, lambda: partial(Dataset.load, data.to_bytes()))
             cluster.share(pipeline.recommender)
             jobs.cluster = cluster

@@ -65,7 +65,7 @@ def draw(
     Margins are reckoned in inches here, as an automatic layout would draw everything twice.
     """
     labels = list(map(label, rows))
-    left = 0.25 + _LETTER * max(map(len, labels)) if rows else 0.85
+    left = 0.25 + _LETTER * max(map(len, labels)) if rows else 1.05
     below, body = (
         0.6 + _LINE * ((keys + 1) // 2) + 0.1 * bool(keys),
         row_height * len(rows) + 0.1 if rows else 3.3,

@@ -50,7 +50,7 @@ def grids_by_section(run: Run) -> dict[str, list[Grid]]:
     cohorts = distinct(row.cohort for row in run.metrics)
     accuracy = [row for row in run.metrics if is_accuracy(row)]
     others = [row for row in run.metrics if not is_accuracy(row)]
-    tail = [row for row in others if _HEAD_OR_TAIL.fullmatch(row.metric)]
+    tail = [row for row in others if _HEAD_OR_TAIL.fullmatch(row.metric) and row.cohort == EVERYONE]
     ranked = [row for row in others if row.method not in sets and not _HEAD_OR_TAIL.fullmatch(row.metric)]
 
     def by_cohort(name: str, title: str, rows: list[Measurement]) -> list[Grid]:
@@ -72,9 +72,7 @@ def grids_by_section(run: Run) -> dict[str, list[Grid]]:
         else [],
         "methods": by_cohort("methods", "{} users", [row for row in others if row.method in sets])
         + by_cohort("rankings", "rankings, {} users", ranked),
-        "tail": by_cohort(
-            "head-and-tail", "head and tail, {} users", [row for row in tail if row.cohort == EVERYONE]
-        ),
+        "tail": [grid_of("head-and-tail", "Head and tail", tail, run.comparisons)] if tail else [],
         "cost": [grid for grid in (_time_grid(run), _llm_grid(run)) if grid.columns],
     }
 

@@ -52,12 +52,13 @@ def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str
 
 
 def position_plots(explanations: Sequence[Explanation], data: Dataset) -> list[Plot]:
-    """One for each cohort in which anybody was explained, all on the same scale and with the same marks."""
+    """One for each cohort in which anybody was explained, all with the same marks."""
     panels = {cohort: panel for cohort, panel in group_points(explanations, data).items() if panel}
-    highest = max((points[:, 1].max() for panel in panels.values() for points in panel.values()), default=0)
     marks = dict(zip(dict.fromkeys(row.method for row in explanations), styles(), strict=False))
 
     def paint(cohort: str, axes: Axes) -> Legend:
+        # On a sparse log, one cohort's items may be fifty times as popular as another's.
+        highest = max(points[:, 1].max() for points in panels[cohort].values())
         axes.set(title=f"{label(cohort).capitalize()} users", xlim=(-0.02, 1.02), ylim=(0, highest * 1.08))
         axes.set(xlabel="Position in the history (0 = most popular)", ylabel="Popularity of removed items")
         return [
