@@ -46,7 +46,7 @@ def pad(rows: Sequence[NDArray[_Scalar]], fill: float = 0) -> NDArray[_Scalar]:
 
 def among(items: Indices, few: Sequence[int]) -> Mask:
     """`np.isin`, without the overhead that is most of its time on one user's history."""
-    return np.isin(items, few) if len(few) > _FEW else np.equal.outer(few, items).any(0)
+    return np.isin(items, few) if len(few) > _FEW else np.asarray(np.equal.outer(few, items).any(0))
 
 
 def stable_order(keys: Indices) -> Indices:

@@ -79,7 +79,7 @@ class Histories:
         owners = np.repeat(np.arange(len(users)), lengths)
         return np.arange(len(owners)) + (self.offsets[users] - lengths.cumsum() + lengths)[owners], owners
 
-    def padded_rows(self, users: Indices) -> tuple[Indices, Mask, stable_order]:
+    def padded_rows(self, users: Indices) -> tuple[Indices, Mask]:
         """Rows as [users, longest history], and which of them are real rather than padding."""
         lengths = self.lengths[users][:, None]
         steps = np.arange(lengths.max())
