@@ -33,7 +33,8 @@ def main(work, environment):
         if words[-1] != ".[all]" and words[1:2] != ["serve"]:
             call(words, folder)
 
-    repository = f"git+{ROOT.as_uri()}"
+    # Older pips refuse a named requirement whose URL has no host.
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost")
     call(["pip", "wheel", "--no-deps", repository])
     (torch,) = (
         line for line in (ROOT / "constraints.txt").read_text().splitlines() if line.startswith("torch==")
