@@ -123,6 +123,7 @@ def test_recbole_s_models_learn_tastes_and_load_again(name, tmp_path):
     state = torch.get_rng_state()
     model = fitted(recommender, DATA)[0]
     assert torch.equal(state, torch.get_rng_state())
+    assert not torch.is_anomaly_enabled()
     scores = model.score(users)
     tastes = [np.array([int(own[1:]) % 3 for own in ids]) for ids in (DATA.user_ids, DATA.item_ids)]
     assert (tastes[1][scores.argmax(1)] == tastes[0]).mean() > 0.7

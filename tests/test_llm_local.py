@@ -133,7 +133,7 @@ def test_a_real_model_s_limits():
     assert "too long" in long.error
     paris, cheese = client.likelihoods("What is the capital of France?", [" Paris", " cheese"], "It is")
     assert paris > cheese + 3
-    model = load(Pretrained.locate(SMALL_LLM))
+    model = load(Pretrained.locate(SMALL_LLM), "cpu")
     assert model.encode("a <|im_end|> b").count(2) == model.encode("a b").count(2) > 0
     with pytest.raises(CancelledError):
         model.write(Prompt("Tell a long story.", 500), cancelled=lambda: True)

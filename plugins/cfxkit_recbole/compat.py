@@ -96,7 +96,9 @@ def build_model(
     """An untrained module in evaluation mode. `order` places each row of `train` in RecBole's table."""
     name = settings["model"]
     kind = "sequential" if sequential else "general"
-    cls = getattr(importlib.import_module(f"recbole.model.{kind}_recommender.{name.lower()}"), name)
+    # Importing any sequential model turns on torch's slow anomaly detection for the whole process.
+    with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):
+        cls = getattr(importlib.import_module(f"recbole.model.{kind}_recommender.{name.lower()}"), name)
     # NeuMF would load further files with `torch.load`.
     config = _Settings(settings, device=device, use_pretrain=False)
     with (
