@@ -32,6 +32,7 @@ SELECTOR = {"use": "causalx", "steps": 20}
 IMPORTED = [
     "torch",
     "pandas",
+    "bs4",
     "scipy.sparse",
     "matplotlib.figure",
     "implicit",

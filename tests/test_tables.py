@@ -1,15 +1,22 @@
 """Files as people really save them give the clean file's result, or a message that names the cause."""
 
+import csv
+import io
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import by_id, dataset
 
 from cfxkit import InputError
+from cfxkit_datasets import fields
 
 CLEAN = "user_id,item_id,rating,timestamp\n1,10,4.5,300\n1,20,3,100\n2,10,5,250\n1,30,1,200\n"
 BODY = CLEAN.partition("\n")[2]
+WORDS = st.sampled_from(["1", "01", "é", "#4", "NA", "a b", "a,b", 'say "a"'])
 
 
 def written(content, name="log.csv"):
@@ -46,6 +53,7 @@ SAME = {
     "other names": "UserID,Movie ID,RATING,Time Stamp\n" + BODY,
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n")),
     "old mac": CLEAN.replace("\n", "\r"),
+    "old mac, indented": CLEAN.replace(",", " ").replace("\n", "\r "),
     "utf-16": CLEAN.encode("utf-16"),
     "title": "Ratings by user and item, March\n\n" + CLEAN,
     "padded title": "Ratings,,,\n,,,\n" + CLEAN,
@@ -70,6 +78,23 @@ SAME = {
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_ordinary_variations_read_the_same(content):
     assert read(content) == EXPECTED
+
+
+@given(
+    st.lists(st.tuples(WORDS, WORDS, st.integers(-(2**63), 2**63 - 1) | st.integers(0, 9)), min_size=1),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.integers(1, 40),
+)
+def test_what_csv_wrote_is_read_in_time_order_wherever_blocks_end(rows, separator, end, quoting, block):
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=end, quoting=quoting)
+    writer.writerows([("user", "item", "timestamp"), *rows])
+    expected = {}
+    for user, item, _ in sorted(rows, key=lambda row: row[2]):
+        expected[user] = [*(own for own in expected.get(user, []) if own != item), item]
+    with mock.patch.multiple(fields, _CHARACTERS_AT_ONCE=block, _ROWS_AT_ONCE=2, _FIELDS_AT_ONCE=block):
+        assert read(text.getvalue())[0] == expected
 
 
 def test_columns_by_name_and_by_position():

@@ -67,15 +67,17 @@ def prepare_log(log: Log, source: DataSource) -> Dataset:
     frame, dropped = _cleaned(log, source)
     has_ratings, given = "rating" in frame, "split" in frame and source.split != "none"
     (users, user_ids, user_order), (items, item_ids, item_order) = (
-        _index(frame[name].to_numpy(), list(ids)) for name, (_, ids) in numbered.items()
+        _index(frame[name].to_numpy(), ids.tolist()) for name, (_, ids) in numbered.items()
     )
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
-    whole, by_user = Histories.group(users, items, ratings, len(user_ids)), stable_order(users)
+    by_user = stable_order(users)
+    whole = Histories(np.append(0, np.bincount(users).cumsum()), items[by_user], ratings[by_user])
     if given:
         part = frame["split"].map(_PARTS).to_numpy()[by_user]
     else:
-        held, age = _held_out_count(whole.lengths, source.split)[whole.users], whole.age
-        part = (age < 2 * held).astype(int) + (age < held)
+        held = _held_out_count(whole.lengths, source.split)
+        counts = np.c_[whole.lengths - 2 * held, held, held]
+        part = np.tile(np.arange(len(_PARTS), dtype=np.int8), len(held)).repeat(counts.ravel())
     train, validation, test = (whole.where(part == number) for number in _PARTS.values())
     sequence = frame["sequence"].to_numpy()[by_user] if "sequence" in frame else by_user
     return Dataset(
@@ -100,7 +102,7 @@ def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]
     """The rows to use, in time order, and by cause how many others there were."""
     frame, dropped = log.interactions, dict(log.dropped)
     if "timestamp" in frame:
-        frame = frame.sort_values("timestamp", kind="stable")
+        frame = _in_time_order(frame)
     pair, given = ["user", "item"], "split" in frame and source.split != "none"
 
     def earliest_split(frame: pd.DataFrame) -> pd.DataFrame:
@@ -121,6 +123,13 @@ def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]
             before, frame = len(frame), step(frame)
             dropped[cause] = before - len(frame)
     return frame, dropped
+
+
+def _in_time_order(frame: pd.DataFrame) -> pd.DataFrame:
+    times = frame["timestamp"].to_numpy()
+    if times.dtype == np.int64 and (int(times.max()) - int(times.min())) * len(times) < 1 << 62:
+        return frame.take(stable_order(times - times.min()))
+    return frame.sort_values("timestamp", kind="stable")
 
 
 def _latest(frame: pd.DataFrame) -> pd.DataFrame:
@@ -168,9 +177,8 @@ def _core(frame: pd.DataFrame, k: int) -> pd.DataFrame:
 
 def _index(codes: Indices, names: list[str]) -> tuple[Indices, list[str], Indices]:
     """Dense indices in natural ID order, whatever the order of the rows; their IDs; and their codes."""
-    used = sorted(
-        np.flatnonzero(np.bincount(codes)).tolist(), key=lambda code: (len(names[code]), names[code])
-    )
+    used = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=names.__getitem__)
+    used.sort(key=list(map(len, names)).__getitem__)
     indices = np.empty(len(names), np.int64)
     indices[used] = np.arange(len(used))
     return indices[codes], [names[code] for code in used], np.array(used, np.int64)

@@ -1,5 +1,6 @@
 """Which column plays which role."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -51,8 +52,9 @@ class Schema:
 
     def usual(self, role: str, header: Sequence[str]) -> list[int]:
         """The columns whose names are in the surest group that has any."""
-        for group in self.names[role]:
-            if found := [at for at, name in enumerate(header) if _plain(name) in group.split()]:
+        plain = list(map(_plain, header))
+        for group in map(str.split, self.names[role]):
+            if found := [at for at, name in enumerate(plain) if name in group]:
                 return found
         return []
 
@@ -140,6 +142,7 @@ def _named(name: str | int | None, header: Sequence[str]) -> list[int]:
     return exact or [at for at, column in enumerate(header) if _plain(column) == _plain(name) != ""]
 
 
+@functools.lru_cache
 def _plain(name: str) -> str:
     """A header name without case, punctuation or RecBole's type suffix."""
     return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())

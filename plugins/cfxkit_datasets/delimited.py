@@ -1,16 +1,16 @@
 """Reads the wanted columns of a delimited text."""
 
-import collections
-import csv
-import io
-import re
+from functools import partial, reduce
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from cfxkit import InputError
 from cfxkit_datasets.columns import ColumnMap, Schema, Table, locate
-from cfxkit_datasets.layout import Layout, default_positions, find_layout, records, single_character
+from cfxkit_datasets.fields import Block, map_blocks
+from cfxkit_datasets.layout import Layout, default_positions, find_layout
 
 _MOST_COLUMNS = 10_000
 
@@ -21,79 +21,48 @@ def read_delimited(text: str, schema: Schema, mapping: ColumnMap, separator: str
     if not (layout.has_header or mapping):
         mapping = default_positions(layout, schema)
     positions = locate(schema, layout.header, mapping, where)
+    if max(map(len, layout.rows)) > _MOST_COLUMNS:
+        raise InputError(f"{where} has over {_MOST_COLUMNS:,} columns, the limit for a data file.")
 
-    cells, repeating = _parse(text, layout, where), ("user", "item", "rating") if "user" in positions else ()
-    table = pd.DataFrame(
-        {role: (_categories if role in repeating else _stripped)(cells[at]) for role, at in positions.items()}
-    )
-    key = schema.required[0]
-    # Joined exports repeat their header, and annotated ones have lines of comment.
-    repeats = table[key] == (layout.header[positions[key]] if layout.has_header else None)
-    for role, at in positions.items():
-        repeats[repeats] = table[role][repeats] == layout.header[at]
-    lone = cells[cells[1].to_numpy() == ""]
-    comments = lone.index[lone[0].str.startswith("#") & (lone.iloc[:, 1:] == "").all(axis=1)]
-    unnamed = table[table[key] == ""]
-    skipped = unnamed.index[(unnamed == "").all(axis=1)].union(comments).union(table.index[repeats])
+    above = layout.start + layout.has_header
+    rows = pa.concat_tables(map_blocks(partial(_wanted, layout, positions), text, layout.separator, where))
+    rows = rows.slice(above)
+    numbers = pd.RangeIndex(len(rows)) + above + 1
+    if (too_long := rows["too long"].to_numpy()).any():
+        raise InputError(
+            f"{where}, row {numbers[too_long.argmax()]}: more fields than the rows above it. "
+            "Put quotes around values that hold the separator."
+        )
+    if (skipped := rows["skipped"].to_numpy()).any():
+        rows, numbers = rows.filter(~skipped), numbers[~skipped]
+    cells = pd.DataFrame({role: _series(rows[role], role, "user" in positions) for role in positions})
     names = {
         role: name if (name := layout.header[at]) and layout.header.count(name) == 1 else at
         for role, at in positions.items()
     }
-    return Table(table.drop(index=skipped) if len(skipped) else table, where, names, len(skipped))
+    return Table(cells.set_axis(numbers), where, names, int(skipped.sum()))
 
 
-def _parse(text: str, layout: Layout, where: str) -> pd.DataFrame:
-    width, skipped = len(layout.header), layout.start + layout.has_header
-    # A spare column shows rows that are too long, which pandas might otherwise shift or cut silently.
-    room = max(map(len, layout.rows)) + 1
-    if room > _MOST_COLUMNS:
-        raise InputError(f"{where} has over {_MOST_COLUMNS:,} columns, the limit for a data file.")
-    quoted = _is_quoted(text, layout.separator, where)
-    text, delimiter = single_character(text, layout.separator)
-    too_long = "more fields than the rows above it. Put quotes around values that hold the separator."
-    try:
-        cells: pd.DataFrame = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=delimiter,
-            names=list(range(room)),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        ).iloc[skipped:]
-    except pd.errors.ParserError as error:
-        line = re.search(r"in line (\d+)", str(error))
-        raise InputError(f"{where}, row {line[1]}: {too_long}" if line else f"{where}: {error}") from None
-    cells.index += 1
-    for spare in range(width, room):
-        if (filled := _categories(cells[spare]) != "").any():
-            raise InputError(f"{where}, row {filled.idxmax()}: {too_long}")
-    return cells
+def _wanted(layout: Layout, positions: dict[str, int], block: Block) -> Any:
+    """An Arrow table with a column for each role, and with which rows are no data or are too long."""
+    columns = {role: block.column(at) for role, at in positions.items()}
+
+    def rows_of(cells: list[str]) -> Any:
+        same = [compute.equal(columns[role], cells[at]) for role, at in positions.items()]
+        return reduce(compute.and_, same).to_numpy(zero_copy_only=False)
+
+    # Joined exports repeat their header, and annotated ones have lines of comment.
+    skipped = rows_of([""] * len(layout.header)) | rows_of(layout.header)
+    if (lone := block.filled_from(1) == 0).any():
+        skipped |= lone & compute.starts_with(block.column(0), "#").to_numpy(zero_copy_only=False)
+    return pa.table(columns | {"skipped": skipped, "too long": block.filled_from(len(layout.header)) > 0})
 
 
-def _is_quoted(text: str, separator: str, where: str) -> bool:
-    """Whether quotes enclose fields. In TSV and MovieLens files they are often just part of a title."""
-    if separator == "::" or '"' not in text:
-        return False
-    rows: Any = records(text, separator, strict=True)
-    try:
-        collections.deque(rows, maxlen=0)
-    except csv.Error as error:
-        if separator in "\t|":
-            return False
-        raise InputError(
-            f"{where}, line {rows.line_num}: a quote is not closed properly ({error})."
-        ) from None
-    return True
-
-
-def _stripped(column: "pd.Series[str]") -> "pd.Series[str]":
-    return pd.Series(list(map(str.strip, column.to_numpy())), column.index, dtype=object)
-
-
-def _categories(column: "pd.Series[str]") -> "pd.Series[str]":
-    """Stripped, for a column of few distinct values. pandas's own categories would read 007 as 7."""
-    raw, distinct = pd.factorize(column)
-    codes, texts = pd.factorize(_stripped(pd.Series(distinct)))
-    return pd.Series(pd.Categorical.from_codes(codes[raw], texts), column.index)
+def _series(column: Any, role: str, is_log: bool) -> Any:
+    """A log's long columns get no Python object for each row."""
+    if role == "timestamp":
+        return pd.Series(column, dtype="string[pyarrow]")
+    if is_log and role != "review":
+        coded = column.dictionary_encode().combine_chunks()
+        return pd.Categorical.from_codes(coded.indices.to_numpy(), coded.dictionary.to_pylist())
+    return pd.Series(column.to_numpy(), dtype=object)

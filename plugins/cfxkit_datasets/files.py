@@ -52,8 +52,7 @@ def _table(columns: dict[str, Any], header: list[str], positions: dict[str, int]
 
 
 def _read_parquet(path: Path, schema: Schema, mapping: ColumnMap) -> Table:
-    import pyarrow
-    from pyarrow import parquet
+    from pyarrow import ArrowException, parquet
 
     try:
         file = parquet.ParquetFile(path)
@@ -64,7 +63,7 @@ def _read_parquet(path: Path, schema: Schema, mapping: ColumnMap) -> Table:
         columns = {
             role: wanted[header[at]].to_pandas(integer_object_nulls=True) for role, at in positions.items()
         }
-    except (pyarrow.ArrowException, OSError) as error:
+    except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from None
     return _table(
         {role: own.set_axis(own.index + 1) for role, own in columns.items()}, header, positions, str(path)

@@ -39,15 +39,11 @@ class Layout:
         return [row for row in self.rows[self.start + self.has_header :] if any(row)]
 
 
-def single_character(text: str, separator: str) -> tuple[str, str]:
-    """The text and its separator, rewritten if need be for parsers that take only one character."""
-    return (text, separator) if len(separator) == 1 else (text.replace(separator, _STAND_IN), _STAND_IN)
-
-
 def records(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    text, delimiter = single_character(text, separator)
+    if len(separator) > 1:  # `csv` takes only one character
+        text, separator = text.replace(separator, _STAND_IN), _STAND_IN
     return csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
     )
 
 

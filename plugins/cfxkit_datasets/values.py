@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cfxkit import InputError
 
@@ -74,10 +75,13 @@ def _spread(parsed: "pd.Series[Any]", column: "pd.Series[Any]") -> "pd.Series[An
 
 
 def _whole_numbers(column: "pd.Series[Any]") -> "pd.Series[int] | None":
-    try:
-        return column.astype(np.int64) if pd.api.types.infer_dtype(column) == "string" else None
-    except (ValueError, TypeError, OverflowError):
+    if pd.api.types.infer_dtype(column) != "string" or column.hasnans:
         return None
+    try:
+        numbers = np.asarray(pa.array(column).cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(numbers, column.index, name=column.name)
 
 
 def _numbers(cells: "pd.Series[str]", where: str) -> "pd.Series[float]":
