@@ -36,6 +36,7 @@ SETTINGS = {
     },
     "EASE, `verified`, checked": {"recommender": "ease", "methods": {"m": {"generator": "verified"}}},
 }
+RETRAINED = SETTINGS["NeuMF, `accent`"] | {"evaluate": {"retrain": {"steps": 10}}}
 LONG_HISTORY, LARGE_CATALOGUE = 20_000, 30_000
 
 
@@ -72,6 +73,9 @@ def growth():
             add(f"{label}: explaining all users, s", *(own.total(*EXPLAINING) for own in runs))
             add("The whole command, s", *(own.seconds for own in runs))
             add("Its peak memory, GB", *(max(own.gigabytes.values()) for own in runs))
+        runs = [watch(RETRAINED | {"data": synthetic.write_log(size)}, folder) for size in SIZES]
+        peaks = (max(own.gigabytes.values()) for own in runs)
+        add("NeuMF, `accent`, checked by 48 short retrainings: peak memory, GB", *peaks)
     publish("speed", "growth", ["", "1 million", "10 million", "Ratio"], rows)
 
 

@@ -56,7 +56,10 @@ class Feed:
         while len(rows):
             items = train.items[rows, None]
             if self._negatives:
-                items = np.hstack([items, self._sampler.draw(train.users[rows], self._negatives, rng)])
+                # Narrow, since every core that retrains holds an epoch of its own.
+                items = np.hstack(
+                    [items, self._sampler.draw(train.users[rows], self._negatives, rng)], dtype=np.int32
+                )
             order = rng.permutation(len(rows))
             for span in spans(len(rows), size):
                 chosen = np.sort(order[span])  # in order, they read memory faster
