@@ -80,8 +80,12 @@ def test_cross_entropy_influence_matches_autograd(hidden):
 def test_a_user_gets_the_same_numbers_alone_as_in_a_batch(objective):
     model, _ = random_model(DATA, objective)
     scores, influences = model.score(USERS), model.influence(USERS, TARGETS)
+    removed = [DATA.train.of(user)[:1] for user in USERS]
+    refitted = model.refit(USERS, removed).score(USERS)
     for user in USERS:
         np.testing.assert_array_equal(model.score(USERS[[user]])[0], scores[user])
+        alone = model.refit(USERS[[user]], [removed[user]]).score(USERS[[user]])
+        np.testing.assert_allclose(alone[0], refitted[user], atol=1e-5)
         np.testing.assert_allclose(
             model.influence(USERS[[user]], TARGETS[[user]])[0], influences[user], atol=1e-12
         )

@@ -6,6 +6,7 @@ Shapes: B users, L the longest history, D the vectors' width. G holds the scores
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import torch
@@ -100,12 +101,12 @@ class _CrossEntropyLoss(UserLoss[CrossEntropy]):
 
     def _fit(self, vectors: Tensor, kept: Tensor) -> Tensor:
         scores = self.scorer.scores(vectors)
-        per_positive = (self._share * softplus(scores)).sum(1, keepdim=True)
-        return (kept * (softplus(-scores.gather(1, self.history)) + per_positive).double()).sum(1)
+        per_positive = (self._share * _by_user(softplus, scores)).sum(1, keepdim=True)
+        return (kept * (softplus(-scores.gather(1, self.history).double()) + per_positive)).sum(1)
 
     def expand(self, vectors: Tensor, kept: Tensor) -> Expansion:
         scores, jacobian = self.scorer.user_jacobian(vectors)
-        p = scores.sigmoid()
+        p = _by_user(torch.sigmoid, scores)
         weights = (self._share * kept.sum(1, keepdim=True)).scatter_add_(1, self.history, kept)
         curvature = (jacobian * (weights * p * (1 - p))[:, None]) @ jacobian.mT
         own = (p.gather(1, self.history) - 1)[:, None] * self._of_history(jacobian)
@@ -172,6 +173,11 @@ class _PairwiseLoss(UserLoss[Pairwise]):
         """[B, 1, negatives]"""
         unseen = self._unseen.gather(1, self._negatives)
         return (unseen / unseen.sum(1, keepdim=True).clamp(min=1))[:, None]
+
+
+def _by_user(function: Callable[[Tensor], Tensor], scores: Tensor) -> Tensor:
+    """torch rounds a tensor's last few values another way, so in one call they would depend on the batch."""
+    return torch.stack(list(map(function, scores)))
 
 
 _LOSSES: dict[type, type[UserLoss[Objective]]] = {
