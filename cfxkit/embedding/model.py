@@ -56,6 +56,8 @@ class EmbeddingModel:
                 lambda at: squared_error_influence(
                     scorer, loss, data, users[at], items[at], grams[which[at]]
                 ),
+                # Each target has a matrix, which outweighs a short history.
+                further_rows=items.shape[1] * grams.shape[1],
             )
         return self.refit_slopes(users, items)
 
@@ -118,17 +120,19 @@ class EmbeddingModel:
         spread(fill, spans(len(vectors), _PAIRS_PER_JOB // scores.shape[1]))
         return scores.numpy()
 
-    def _groups(self, users: Indices) -> list[Indices]:
+    def _groups(self, users: Indices, further_rows: int = 0) -> list[Indices]:
         """Positions in `users`, grouped into jobs with histories of similar length."""
         lengths = self.data.train.lengths[users]
         if isinstance(self.objective, SquaredError):
-            return list(by_length(lengths, ROWS_PER_JOB))
+            return list(by_length(lengths + further_rows, ROWS_PER_JOB))
         order = np.argsort(lengths, kind="stable")
         return [order[span] for span in spans(len(users), _PAIRS_PER_JOB // self.data.n_items)]
 
-    def _per_history(self, users: Indices, padded: Callable[[Indices], Tensor]) -> list[Floats]:
+    def _per_history(
+        self, users: Indices, padded: Callable[[Indices], Tensor], further_rows: int = 0
+    ) -> list[Floats]:
         """Run `padded` on groups of users, and cut each user's [k, L] result to the history's length."""
-        groups, lengths = self._groups(users), self.data.train.lengths[users].tolist()
+        groups, lengths = self._groups(users, further_rows), self.data.train.lengths[users].tolist()
         results = {}
         for group, values in zip(groups, spread(padded, groups), strict=True):
             for at, value in zip(group.tolist(), values.numpy(), strict=True):
