@@ -7,6 +7,7 @@ theme:
   name: material
   font: false  # or pages would fetch fonts from the network
   features: [content.code.copy, navigation.sections]
+extra_css: [site.css]
 validation:
   anchors: warn
 hooks: [docs/generating.py]
