@@ -70,8 +70,9 @@ def prepare_log(log: Log, source: DataSource) -> Dataset:
         _index(frame[name].to_numpy(), ids.tolist()) for name, (_, ids) in numbered.items()
     )
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
-    by_user = stable_order(users)
-    whole = Histories(np.append(0, np.bincount(users).cumsum()), items[by_user], ratings[by_user])
+    # Row numbers stand in for the items, so that one sort orders every column.
+    rows = Histories.group(users, np.arange(len(frame)), ratings, len(user_ids))
+    by_user, whole = rows.items, attrs.evolve(rows, items=items[rows.items])
     if given:
         part = frame["split"].map(_PARTS).to_numpy()[by_user]
     else:
@@ -126,6 +127,7 @@ def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]
 
 
 def _in_time_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """`stable_order` is the faster, where a time and a row number fit into one integer together."""
     times = frame["timestamp"].to_numpy()
     if times.dtype == np.int64 and (int(times.max()) - int(times.min())) * len(times) < 1 << 62:
         return frame.take(stable_order(times - times.min()))
@@ -177,8 +179,9 @@ def _core(frame: pd.DataFrame, k: int) -> pd.DataFrame:
 
 def _index(codes: Indices, names: list[str]) -> tuple[Indices, list[str], Indices]:
     """Dense indices in natural ID order, whatever the order of the rows; their IDs; and their codes."""
-    used = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=names.__getitem__)
-    used.sort(key=list(map(len, names)).__getitem__)
+    used = sorted(
+        np.flatnonzero(np.bincount(codes)).tolist(), key=lambda code: (len(names[code]), names[code])
+    )
     indices = np.empty(len(names), np.int64)
     indices[used] = np.arange(len(used))
     return indices[codes], [names[code] for code in used], np.array(used, np.int64)
