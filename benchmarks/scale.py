@@ -109,7 +109,7 @@ def long():
 
 def workers():
     pipeline = {
-        "data": {"use": "ml-100k"},
+        "data": {"use": "ml-100k", "split": "leave-last"},
         "recommender": "neumf",
         "methods": {"accent": {"generator": "accent"}},
         "evaluate": {"retrain": {"steps": 5000}},

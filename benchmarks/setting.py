@@ -27,7 +27,7 @@ def _files(folder, **names):
 
 PIPELINES = {
     "oracle": (SHARED / "oracle" / "pipeline.toml", {}),
-    "ml-100k": (ROOT / "examples" / "quickstart.toml", {}),
+    "ml-100k": (ROOT / "examples" / "quickstart.toml", {"data.split": "leave-last"}),
     "ml-1m": (
         ROOT / "examples" / "ml-1m.toml",
         _files("ml-1m", interactions="ratings.dat", items="movies.dat"),
@@ -39,7 +39,7 @@ PIPELINES = {
     ),
     "ml-1m-what-if": (
         ROOT / "examples" / "ml-1m-explainers.toml",
-        {"data": {"interactions": str(SHARED / "data" / "ml-1m")}},
+        {"data": {"interactions": str(SHARED / "data" / "ml-1m"), "split": "leave-last"}},
     ),
     "amazon": (
         ROOT / "examples" / "amazon-video-games.toml",

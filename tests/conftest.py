@@ -45,7 +45,7 @@ def shared():
 def pipeline():
     """A small, quick pipeline that a test may change."""
     return {
-        "data": {"interactions": taste_log()},
+        "data": {"interactions": taste_log(), "split": "leave-last"},
         "recommender": {"use": "neumf", "embedding": 4, "hidden": [8, 4], "epochs": 12, "batch_size": 256},
         "methods": {"accent": {"generator": "accent"}},
         "evaluate": {"verify": "none"},
@@ -105,6 +105,7 @@ def full_run(tmp_path_factory):
     )
     selector = {"use": "causalx", "embedding": 8, "hidden": [8], "steps": 30, "count": 4, "beta": 0.0}
     pipeline = {
+        "data": {"split": "leave-last"},
         "recommender": {"use": "ease", "l2": 5.0},
         "users": {"cohorts": ["niche"], "others": True},
         "llm": server.settings,

@@ -36,7 +36,7 @@ def odd_log():
 
 
 def dataset(frame, **options):
-    return prepare(Table(interactions=frame, **options))
+    return prepare(Table(interactions=frame, **{"split": "leave-last", **options}))
 
 
 def from_histories(histories, **options):

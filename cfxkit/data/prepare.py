@@ -25,7 +25,7 @@ def prepare(source: DataSource, arranger: Any = None) -> Dataset:
                 "The recommender brings its own filters and split. Remove data.min_rating, data.k_core and "
                 'data.split, or set the last to "none".'
             )
-        log = arranger.arrange(log, source.split != "none")
+        log = arranger.arrange(log, source.split in ("given", "leave-last"))
     return prepare_log(log, source)
 
 
@@ -59,6 +59,8 @@ def _with_text(frame: pd.DataFrame, *names: str) -> pd.DataFrame:
 def prepare_log(log: Log, source: DataSource) -> Dataset:
     if log.interactions.empty:
         raise InputError("The data holds no interactions.")
+    if source.split == "given" and "split" not in log.interactions:
+        raise InputError('data.split = "given" needs test or validation files, or a RecBole checkpoint.')
     # Hashing texts is most of the work on a large log, so it is done once.
     numbered = {name: pd.factorize(log.interactions[name]) for name in ("user", "item")}
     log = attrs.evolve(
@@ -187,7 +189,7 @@ def _index(codes: Indices, names: list[str]) -> tuple[Indices, list[str], Indice
     return indices[codes], [names[code] for code in used], np.array(used, np.int64)
 
 
-def _held_out_count(lengths: Indices, split: str) -> Indices:
+def _held_out_count(lengths: Indices, split: str | None) -> Indices:
     """By user, the number of test items, which is also the number of validation items."""
     count = np.maximum(lengths // 10, 1) if split == "temporal" else int(split == "leave-last")
     return np.where(lengths >= 3, count, 0)

@@ -35,8 +35,8 @@ class DataSource(ABC):
     k_core: int = option(
         1, "Keep only users and items with at least this many interactions.", validators.ge(1)
     )
-    split: Literal["leave-last", "temporal", "none"] = option(
-        "leave-last", "Which of each user's newest interactions are held out."
+    split: Literal["none", "leave-last", "temporal", "given"] | None = option(
+        None, "What is held out to measure accuracy. Default: none, unless the data comes in split files."
     )
 
     @abstractmethod

@@ -47,7 +47,8 @@ class _Options(DataSource):
 def small_data(log: pd.DataFrame | None = None, items: pd.DataFrame | None = None, **options: Any) -> Dataset:
     """A log with the columns `user` and `item`, prepared as `[data]` would with these `options`.
 
-    The default is `small_log` with reviews, one user who has a single item, and `small_items`.
+    The default is `small_log` with reviews, one user who has a single item, and `small_items`, with each
+    user's last two items held out.
     """
     if log is None:
         lone = pd.DataFrame({"user": ["u"], "item": ["i0"], "rating": [5], "timestamp": [0]})
@@ -55,6 +56,7 @@ def small_data(log: pd.DataFrame | None = None, items: pd.DataFrame | None = Non
             pd.concat([small_log(), lone], ignore_index=True).assign(review="I liked it."),
             small_items(),
         )
+        options = {"split": "leave-last", **options}
     return prepare_log(checked_log(Log(log, items)), _Options(**options))
 
 
