@@ -174,4 +174,8 @@ def _checked_ranking(ranking: Any, slate: Slate, reasons: Sequence[str]) -> Rank
     support = tuple(None if at is None else int(at) for at in ranking.support[: len(items)])
     if not all(at is None or 0 <= at < len(reasons) for at in support):
         raise ValueError("an item's support must be the position of one of the user's reasons")
-    return Ranking(items, support, ranking.error)
+    unmatched = tuple(sorted(set(map(int, ranking.unmatched))))
+    if not all(0 <= at < len(reasons) for at in unmatched):
+        raise ValueError("`unmatched` must hold positions of the user's reasons")
+    support = tuple(None if at in unmatched else at for at in support)
+    return Ranking(items, support, ranking.error, unmatched)

@@ -12,9 +12,10 @@ from cfxkit.config.pipeline import MODEL_PREFIX
 from cfxkit.data.dataset import Dataset
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import ReasonOutcome
+from cfxkit.reasons.wording import rank_in_words
 from cfxkit.records import Evidence, Outcome, Status
 from cfxkit.user_values import UserValues
-from cfxkit.wording import explain_in_words, rank_in_words
+from cfxkit.wording import explain_in_words
 
 if TYPE_CHECKING:
     import pandas as pd

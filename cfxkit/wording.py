@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.reasons.records import ReasonOutcome
 from cfxkit.records import Outcome
 
 _MOST_ITEMS_NAMED = 25
@@ -25,22 +24,8 @@ def explain_in_words(
     if not cited or (outcome.chosen and outcome.chosen.holds is False):
         return claim
     citations = [f"“{given[0]}” for {data.label(item)}" for item, given in cited.items()]
-    listed = _listing(citations[:_MOST_REASONS_NAMED])
+    listed = listing(citations[:_MOST_REASONS_NAMED])
     return f"{claim} Among the reasons given for those choices, themselves unchecked: {listed}."
-
-
-def rank_in_words(outcome: ReasonOutcome, data: Dataset) -> str:
-    if outcome.status != "found":
-        return f"There is no ranking: {outcome.ranking.error or 'the ranker gave no usable answer'}."
-    best = [
-        data.label(item) + (f" (for “{outcome.support[item]}”)" if item in outcome.support else "")
-        for item in outcome.ranking.items[:2]
-    ]
-    opening = "Ranked without reasons"
-    if outcome.reasons:
-        quoted = [f"“{reason}”" for reason in outcome.reasons]
-        opening = f"From {_listing(quoted, _MOST_REASONS_NAMED + 1, 'reasons')}"
-    return f"{opening}, you are recommended {', then '.join(best)}."
 
 
 def answer_in_words(outcome: Outcome, data: Dataset, item: int, place: int) -> str:
@@ -70,7 +55,7 @@ def _claim(outcome: Outcome, data: Dataset, opening: str | None = None) -> str:
     check = _CHECKS[chosen.evidence]
     if chosen.holds is False:
         return f"{opening} There is no explanation: the proposed set failed its check by {check}."
-    removed = _listing([data.label(item) for item in chosen.removed])
+    removed = listing([data.label(item) for item in chosen.removed])
     if chosen.replacement is None or chosen.evidence == "none":
         return f"{opening} Your history includes {removed}; no effect on the recommendation is claimed."
     replacement = data.label(chosen.replacement)
@@ -87,7 +72,7 @@ def _claim(outcome: Outcome, data: Dataset, opening: str | None = None) -> str:
     return f"{opening} Without {removed} in your history, {change} (checked by {check})."
 
 
-def _listing(labels: Sequence[str], most: int = _MOST_ITEMS_NAMED, what: str = "items") -> str:
+def listing(labels: Sequence[str], most: int = _MOST_ITEMS_NAMED, what: str = "items") -> str:
     if len(labels) > most:
         labels = [*labels[: most - 1], f"{len(labels) - most + 1} more {what}"]
     return labels[0] if len(labels) == 1 else f"{', '.join(labels[:-1])} and {labels[-1]}"

@@ -33,6 +33,8 @@ class Ranking:
     """For the first items, the position of the reason that most supports each."""
     error: str | None = None
     """Why this user could not be worked on this time."""
+    unmatched: tuple[int, ...] = ()
+    """The positions of the reasons that match nothing. They are named as such, and never cited."""
 
 
 @frozen(eq=False)
@@ -52,7 +54,13 @@ class ReasonOutcome:
 
     @property
     def status(self) -> Status:
-        return "found" if self.ranking.items else "error" if self.ranking.error else "none_found"
+        if self.ranking.items:
+            return "found"
+        return "error" if self.ranking.error else "none_found"
+
+    @property
+    def unmatched(self) -> list[str]:
+        return [self.reasons[at] for at in self.ranking.unmatched]
 
     @property
     def support(self) -> dict[int, str]:
