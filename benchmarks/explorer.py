@@ -34,7 +34,8 @@ def what_if_seconds(run):
         stdout=subprocess.PIPE,
         text=True,
     ) as server:
-        client = httpx.Client(base_url=re.search(r"http\S+", server.stdout.readline())[0], trust_env=False)
+        address, token = re.search(r"(http\S+)\?token=(\S+)", server.stdout.readline()).groups()
+        client = httpx.Client(base_url=address, params={"token": token}, trust_env=False)
         for user in users:
             without, start = [data.item_ids[item] for item in data.train.of(user)[-3:]], time.perf_counter()
             client.post(
@@ -61,7 +62,12 @@ def main():
     rows = []
     for model in ("ease", "neumf"):
         with tempfile.TemporaryDirectory() as folder:
-            pipeline = {"recommender": model, "methods": METHODS, "evaluate": {"verify": "none"}}
+            pipeline = {
+                "data": {"split": "leave-last"},
+                "recommender": model,
+                "methods": METHODS,
+                "evaluate": {"verify": "none"},
+            }
             run = cfxkit.run(pipeline, interactions=SHARED / "data" / "ml-1m", out=folder)
             delays = (f"{1000 * own:.0f}" for own in np.quantile(what_if_seconds(run), [0.5, 1]))
             size = (run.folder / "report.html").stat().st_size / 1e6

@@ -86,7 +86,7 @@ def pipelines(table, users, reasons):
     def methods(generators):
         return {name: {"generator": own} for name, own in generators.items()}
 
-    shared = {"data": table, "users": {"ids": users}}
+    shared = {"data": {"split": "leave-last", **table}, "users": {"ids": users}}
     neumf = shared | {"recommender": {"use": "neumf", "epochs": EPOCHS, "patience": 0}}
     what_if = methods(ON_WHAT_IF | BLIND | {"lxr": LXR}) | {
         "aligned": {"generator": "verified", "selector": "aligned"},

@@ -41,4 +41,4 @@ def write_log(rows, items=ITEMS):
         draft.replace(log)
         names = [f"Tale {item} of {WORDS[item % 10]} and {WORDS[item // 10 % 10]}" for item in range(items)]
         pd.DataFrame({"item": range(items), "title": names}).to_csv(titles, index=False)
-    return {"interactions": str(log), "items": str(titles)}
+    return {"interactions": str(log), "items": str(titles), "split": "leave-last"}

@@ -84,9 +84,12 @@ class Context:
         """As `influence`, but the first-order effect of a refit."""
         return cast(Refit, self._capable("refit")).refit_slopes(users, items)
 
-    def refit(self, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
-        """For each arm, which has a set for each user, the trial of learning only those users again."""
-        return refit_trials(self._capable("refit"), self.data, users, arms)
+    def refit(self, users: Indices, arms: Sequence[Sets], anchored: bool = False) -> list[Trial]:
+        """For each arm, which has a set for each user, the trial of learning only those users again.
+
+        With `anchored`, scores are the model's own plus the change that the edit makes to a refit.
+        """
+        return refit_trials(self._capable("refit"), self.data, users, arms, anchored)
 
     def retrain(self, users: Indices, sets: Sets, seeds: int, groups: int, *purpose: str | int) -> Trial:
         """The trial of `seeds` x `groups` shared retrainings, with groups dealt anew for each seed.

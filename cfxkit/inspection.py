@@ -104,14 +104,17 @@ class Inspector:
         named = [entry.item for entry in entries] + (listed.items if listed else [])
         named += [item for row in sets for item in (row.recommended, row.replacement) if item is not None]
         named += [item for row in ranked for item in row.candidates]
-        titles = {item: data.titles[data.item_index[item]] for item in named}
+        titles = {item: data.title(data.item_index[item]) for item in named}
         return UserAnswer(
             user, rows[0].cohort if rows else EVERYONE, entries, listed, sets, ranked, titles, notes
         )
 
     def alternatives(self, answer: UserAnswer) -> list[Explanation]:
         """What it would take for each of the next few items to overtake the first, if that can be asked."""
-        following = answer.recommendations.items[1 : 1 + _ALTERNATIVES] if answer.recommendations else []
+        listed = answer.recommendations
+        if listed is None or listed.ranks.count(1) != 1:
+            return []
+        following = listed.items[1 : 1 + _ALTERNATIVES]
         return [self.why_not(answer.user, item) for item in following if self.questions.answers_why_not]
 
     def why_not(self, user: str, item: str) -> Explanation:
@@ -122,7 +125,8 @@ class Inspector:
         user = self.data.user_ids[find_user(self.data, user)]
         gone, before = list(map(self._id, without)), self.questions.recommend(user, _LIST_LENGTH)
         after = self.questions.what_if(user, gone, _LIST_LENGTH) if gone else before
-        ranks = [before.items.index(item) + 1 if item in before.items else None for item in after.items]
+        former = dict(zip(before.items, before.ranks, strict=True))
+        ranks = [former.get(item) for item in after.items]
         return WhatIfAnswer(user, gone, after, ranks, after.evidence == "exact", after.evidence)
 
     def rerank(self, user: str, method: str, reasons: Sequence[str]) -> ReasonExplanation:

@@ -1,6 +1,7 @@
 """Questions about one user, answered from a finished run."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
@@ -17,21 +18,25 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError
 from cfxkit.lookup import find_item, find_user
 from cfxkit.preparation import load_model
-from cfxkit.protocols import Influence, Model, Refit, WhatIf
+from cfxkit.protocols import Influence, Model, WhatIf
 from cfxkit.ranking import best_unseen
 from cfxkit.records import Evidence, Outcome, Query
 from cfxkit.registry import Registry
 from cfxkit.results import Explanation, Run
 from cfxkit.run_folder import REPORT, as_run, open_data
+from cfxkit.ties import count_chosen, shared_ranks
+from cfxkit.verification.agreement import compared_claims
+from cfxkit.verification.estimates import quick_evidence, scores_without
 from cfxkit.what_if.models import Edited
 from cfxkit.what_if.probe import Probe
-from cfxkit.wording import answer_in_words
+from cfxkit.wording import answer_in_words, stronger_check_in_words
 
 Who = str | int | Sequence[Any] | Mapping[Any, float]
 """A user's ID; or a new user's history, oldest first, as item IDs or as a mapping from them to ratings."""
 
 _NEW_USER = "(new)"
-_ITEMS_ESTIMATED = 100
+_ALL_TIED = "The model has nothing on this history that sets any item apart: its best scores are tied."
+_REST_TIED = "The list ends here, as the next items are tied."
 
 
 @frozen
@@ -41,6 +46,10 @@ class Recommendations:
     scores: list[float]
     evidence: Evidence
     """`exact` where they are the model's own scores; else `refit` or `estimated`."""
+    ranks: list[int]
+    """From 1. Items that tie share a rank, and their order is not the model's choice."""
+    notes: list[str]
+    """Why the list is short, and what a stronger check of the same edit found."""
 
 
 @frozen(eq=False)
@@ -52,10 +61,9 @@ class _Subject:
     evidence: Evidence
 
     def top(self, count: int, scores: Floats | None = None) -> tuple[Indices, Floats]:
-        own = self.scores if scores is None else scores
-        if count < 1:
-            raise InputError("count must be 1 or more.")
-        items, values = best_unseen(own[None], np.array([self.user]), self.data, count)
+        """Up to `count` unseen items, by these scores or else the user's."""
+        scores = self.scores if scores is None else scores
+        items, values = best_unseen(scores[None], np.array([self.user]), self.data, count)
         return items[values > -np.inf], values[values > -np.inf]
 
 
@@ -80,6 +88,10 @@ class Questions:
     ) -> None:
         run = as_run(run)
         config, self._registry = run.manifest["config"], Registry.with_plugins(plugins)
+        self._retrained: dict[tuple[str, frozenset[str]], list[Explanation]] = defaultdict(list)
+        for row in run.explanations:
+            if isinstance(row, Explanation) and row.evidence == "retrained":
+                self._retrained[row.user, frozenset(row.removed)].append(row)
         self._data, self._seed = open_data(run), config["seed"]
         self._recommender = restore_recommender(recommender or config["recommender"], self._registry)
         self._offers = self._recommender.instance.offers
@@ -99,7 +111,7 @@ class Questions:
 
     def recommend(self, who: Who, count: int = 10) -> Recommendations:
         subject = self._subject(who)
-        return self._listed(*subject.top(count), subject.evidence)
+        return self._listed(subject, subject.scores, count, subject.evidence)
 
     @property
     def answers_why_not(self) -> bool:
@@ -108,11 +120,12 @@ class Questions:
     def influence(self, who: Who) -> dict[str, float]:
         """By item of the history, how far it raises the first recommendation's score; empty if unknown."""
         subject = self._subject(who)
-        users, history, first = (
-            np.array([subject.user]),
-            subject.data.train.of(subject.user),
-            subject.top(1)[0],
-        )
+        users = np.array([subject.user])
+        history = subject.data.train.of(subject.user)
+        first, scores = subject.top(2)
+        if not _has_first(scores):
+            return {}
+        first = first[:1]
         if "what-if" in self._offers:
             query = Query.whole(subject.user, subject.data)
             values = Probe(query, cast(WhatIf, subject.model), subject.data.n_items).slopes(first)
@@ -133,22 +146,29 @@ class Questions:
         ]
         if foreign := sorted(set(gone).difference(history.tolist())):
             raise InputError(f"{self._data.label(foreign[0])} is not in this user's training history.")
-        if "what-if" in self._offers:
-            scores = Edited(cast(WhatIf, subject.model), subject.data, {subject.user: gone}).score(users)[0]
-            return self._listed(*subject.top(count, scores), "exact")
-        if "refit" in self._offers:
-            # A refit moves the scores even without an edit, and that part is not the edit's doing.
-            after, before = (
-                cast(Refit, subject.model).refit(users, [own]).score(users)[0] for own in (gone, [])
-            )
-            return self._listed(*subject.top(count, subject.scores + (after - before)), "refit")
-        if "influence" not in self._offers:
+        evidence = quick_evidence(self._offers)
+        if evidence is None:
             raise InputError(f"{self._recommender.name} offers no way to tell the effect of an interaction.")
-        items, values = subject.top(max(count, _ITEMS_ESTIMATED))
-        (influence,) = cast(Influence, subject.model).influence(users, items[None])
-        scores = np.full(len(subject.scores), -np.inf)
-        scores[items] = values - influence[:, np.isin(history, gone)].sum(1)
-        return self._listed(*subject.top(count, scores), "estimated")
+        scores = scores_without(subject.model, evidence, subject.data, users, [gone])[0]
+        listed = self._listed(subject, scores, count, evidence)
+        return attrs.evolve(listed, notes=[*self._stronger_check(subject, gone, scores), *listed.notes])
+
+    def _stronger_check(self, subject: _Subject, removed: Sequence[int], scores: Floats) -> list[str]:
+        """What the run's retraining without the same items found, unless `scores` show just that."""
+        data = subject.data
+        named = frozenset(data.item_ids[item] for item in removed)
+        notes = []
+        for row in self._retrained.get((data.user_ids[subject.user], named), []):
+            recommended = data.item_index[str(row.recommended)]
+            replacement = data.item_index[str(row.replacement)]
+            if row.holds:
+                agrees = subject.top(1, scores)[0].tolist() == [replacement]
+            else:
+                agrees = scores[replacement] <= scores[recommended]
+            if not agrees:
+                labels = data.label(recommended), data.label(replacement)
+                notes.append(stronger_check_in_words(*labels, bool(row.holds)))
+        return list(dict.fromkeys(notes))
 
     def why(self, who: Who, item: Any = None) -> Explanation:
         """What keeps an unseen item, by default the first, above those that follow it."""
@@ -161,16 +181,24 @@ class Questions:
     def _search(self, subject: _Subject, item: Any, wanted: Any) -> Explanation:
         data, history = subject.data, subject.data.train.of(subject.user)
         order = np.argsort(-subject.scores, kind="stable")
-        if not len(order := order[~np.isin(order, history)]):
-            return Explanation.of(
-                Outcome(subject.user, "none_found"), str(self._generator["use"]), EVERYONE, data
-            )
+        order = order[~np.isin(order, history) & (subject.scores[order] > -np.inf)]
+        if not _has_first(subject.scores[order[:2]]):
+            nothing = Outcome(subject.user, "none_found")
+            return Explanation.of(nothing, str(self._generator["use"]), EVERYONE, data)
         start, rival = (None if name is None else self._place(name, order) for name in (item, wanted))
+        ranks = shared_ranks(subject.scores[order])
+        if start and ranks.count(ranks[start]) > 1:
+            raise InputError(
+                f"{data.label(order[start])} ties with {ranks.count(ranks[start]) - 1:,} other items, "
+                "so the model did not choose its place."
+            )
         if rival == 0:
             raise InputError(f"{data.label(order[0])} is already this user's first recommendation.")
         table = self._generator | ({} if rival is None else {"replacement": data.item_ids[order[rival]]})
         generator, start = restore_generator(table, self._recommender, self._registry), start or 0
-        ranking = order[start : start + generator.depth]
+        # A rival that was asked for need not be one that the model chose.
+        depth = generator.depth if rival else count_chosen(subject.scores[order[start:]], generator.depth)
+        ranking = order[start : start + depth]
         query = Query.whole(subject.user, data, ranking, subject.scores[ranking], order[:start])
         context = Context(data, self._seed, model=subject.model).for_component(generator)
         (proposal,) = boundary.generate(generator, context, [query])
@@ -179,8 +207,17 @@ class Questions:
         outcome = Outcome(
             subject.user, proposal.status(chosen), query.recommended, chosen, error=proposal.error
         )
+        notes = []
+        evidence = quick_evidence(self._offers)
+        if chosen and chosen.holds and evidence not in (None, "exact"):
+            (chosen,) = compared_claims(subject.model, evidence, data, [outcome])
+            outcome = attrs.evolve(outcome, chosen=chosen)
+            if chosen.evidence != "retrained" and self._retrained:
+                users = np.array([subject.user])
+                scores = scores_without(subject.model, evidence, data, users, [chosen.removed])[0]
+                notes = self._stronger_check(subject, chosen.removed, scores)
         place = start if rival is None else rival
-        text = answer_in_words(outcome, data, int(order[place]), place + 1)
+        text = " ".join([answer_in_words(outcome, data, int(order[place]), ranks[place]), *notes])
         return attrs.evolve(Explanation.of(outcome, generator.name, EVERYONE, data), text=text)
 
     def _place(self, name: Any, order: Indices) -> int:
@@ -217,6 +254,25 @@ class Questions:
         model = self._model.with_last_user(data)
         return _Subject(users[0], data, model, model.score(users)[0], "refit")
 
-    def _listed(self, items: Indices, scores: Floats, evidence: Evidence) -> Recommendations:
-        ids, titles = ([names[item] for item in items] for names in (self._data.item_ids, self._data.titles))
-        return Recommendations(ids, titles, scores.tolist(), evidence)
+    def _listed(self, subject: _Subject, scores: Floats, count: int, evidence: Evidence) -> Recommendations:
+        if count < 1:
+            raise InputError("count must be 1 or more.")
+        items, values = subject.top(count + 1, scores)
+        # What is left of a score once its parts are taken away is rounding, on the scale of the whole.
+        scale = float(np.abs(subject.top(1)[1]).sum())
+        chosen = count_chosen(values, count, scale)
+        notes = []
+        if chosen < min(count, len(items)):
+            notes.append(_REST_TIED if chosen else _ALL_TIED)
+        return Recommendations(
+            items=[self._data.item_ids[item] for item in items[:chosen]],
+            titles=[self._data.title(item) for item in items[:chosen]],
+            scores=values[:chosen].tolist(),
+            evidence=evidence,
+            ranks=shared_ranks(values[:chosen], scale),
+            notes=notes,
+        )
+
+
+def _has_first(best_two: Floats) -> bool:
+    return count_chosen(best_two, 1) == 1

@@ -11,6 +11,7 @@ from cfxkit.arrays import Floats, Indices, spans
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.packing import pack, unpack
 from cfxkit.protocols import Scores
+from cfxkit.ties import count_chosen, tied
 
 SCORES_AT_ONCE = 1 << 22
 
@@ -21,23 +22,33 @@ class Rankings:
 
     users: Indices
     items: Indices
-    """[users, depth]"""
+    """[users, depth + 1]: one more shows whether the last place is tied."""
     scores: Floats
-    """[users, depth], with -inf where no item is left."""
+    """[users, depth + 1], with -inf where no item is left."""
 
     @classmethod
     def of(cls, model: Scores, data: Dataset, depth: int, users: Indices) -> "Rankings":
         batches = (users[span] for span in spans(len(users), SCORES_AT_ONCE // data.n_items))
-        return cls.joined([cls(own, *best_unseen(model.score(own), own, data, depth)) for own in batches])
+        parts = [cls(batch, *best_unseen(model.score(batch), batch, data, depth + 1)) for batch in batches]
+        return cls.joined(parts)
 
     @classmethod
     def joined(cls, parts: Sequence["Rankings"]) -> "Rankings":
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in fields_dict(cls)))
 
     def top(self, user: int, depth: int) -> tuple[Indices, Floats]:
-        """Up to `depth` items, and their scores."""
-        row, count = self._rows[user]
-        return self.items[row, : min(count, depth)], self.scores[row, : min(count, depth)]
+        """Up to `depth` items that the model chose, and their scores. None, if the first place is tied."""
+        row, unseen = self._rows[user]
+        count = min(unseen, depth)
+        if self._has_ties[row]:
+            scores = self.scores[row, :unseen]
+            count = 0 if tied(scores[0], scores[1]) else count_chosen(scores, depth)
+        return self.items[row, :count], self.scores[row, :count]
+
+    @cached_property
+    def _has_ties(self) -> list[bool]:
+        higher, lower = self.scores[:, :-1], self.scores[:, 1:]
+        return list((tied(higher, lower) & (lower > -np.inf)).any(1).tolist())
 
     @cached_property
     def _rows(self) -> dict[int, tuple[int, int]]:

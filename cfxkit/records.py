@@ -117,8 +117,10 @@ class Candidate:
     holds: bool | None = None
     """Whether the claim passed the check that `evidence` names; None if it was not checked."""
     comes_first: bool = False
-    """Whether that check also put `replacement` first among all unseen items."""
+    """Whether every check of the set put `replacement` first among all unseen items."""
     measured: Measured | None = None
+    disputed_by: Evidence | None = None
+    """Another check of the same set that reached the opposite verdict. Only cfxkit itself sets this."""
 
 
 @frozen
@@ -142,15 +144,11 @@ class Proposal:
         return cls([Candidate(removed, replacement)] if len(removed) else [])
 
     def status(self, chosen: Candidate | None) -> Status:
-        return (
-            "found"
-            if chosen
-            else "error"
-            if self.error
-            else "budget_exhausted"
-            if self.exhausted
-            else "none_found"
-        )
+        if chosen:
+            return "found"
+        if self.error:
+            return "error"
+        return "budget_exhausted" if self.exhausted else "none_found"
 
 
 @frozen
@@ -178,7 +176,7 @@ class Outcome:
     user: int
     status: Status
     recommended: int | None = None
-    """None where the user has seen every item."""
+    """None where the user has seen every item, or several tie for first place."""
     chosen: Candidate | None = None
     filtered: tuple[int, ...] = ()
     error: str | None = None

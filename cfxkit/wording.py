@@ -3,17 +3,22 @@
 from collections.abc import Mapping, Sequence
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.records import Outcome
+from cfxkit.records import Candidate, Outcome
 
 _MOST_ITEMS_NAMED = 25
 _MOST_REASONS_NAMED = 3
 _CHECKS = {
-    "retrained": "retraining the model",
-    "refit": "learning only your profile again",
+    "retrained": "fine-tuning the model",
+    "refit": "refitting only your profile",
     "exact": "scoring the edited history",
     "estimated": "estimate",
     "none": "the method itself",
 }
+NOTHING_LEFT = "There is nothing left to recommend: every item is already in your history."
+NOTHING_KNOWN = (
+    "There is no recommendation to explain: the model has nothing on you that puts one item first, "
+    "as its best scores are tied."
+)
 
 
 def explain_in_words(
@@ -44,32 +49,52 @@ def dropped_lines(dropped: Mapping[str, int]) -> list[str]:
     return [f"{count:,} {'row' if count == 1 else 'rows'} {cause}." for cause, count in dropped.items()]
 
 
+def stronger_check_in_words(recommended: str, replacement: str, held: bool) -> str:
+    """For an estimate that the run's fine-tuning of the same set contradicts or goes beyond."""
+    result = "put" if held else "did not show that removing them puts"
+    return (
+        "Fine-tuning the whole model without the same items is the stronger check, "
+        f"and it {result} {replacement} above {recommended}."
+    )
+
+
 def _claim(outcome: Outcome, data: Dataset, opening: str | None = None) -> str:
     if outcome.recommended is None:
-        return "There is nothing left to recommend: every item is already in your history."
-    recommended, chosen = data.label(outcome.recommended), outcome.chosen
-    opening = opening or f"You were recommended {recommended}."
-    if chosen is None:
+        return NOTHING_KNOWN if data.train.lengths[outcome.user] < data.n_items else NOTHING_LEFT
+    opening = opening or f"You were recommended {data.label(outcome.recommended)}."
+    if outcome.chosen is None:
         reason = {"budget_exhausted": " within the search budget", "error": f": {outcome.error}"}
         return f"{opening} No explanation was found{reason.get(outcome.status, '')}."
+    return f"{opening} {_effect(outcome.chosen, data)}{_dispute(outcome.chosen)}"
+
+
+def _effect(chosen: Candidate, data: Dataset) -> str:
     check = _CHECKS[chosen.evidence]
     if chosen.holds is False:
-        return f"{opening} There is no explanation: the proposed set failed its check by {check}."
+        return f"There is no explanation: the proposed set failed its check by {check}."
     removed = listing([data.label(item) for item in chosen.removed])
     if chosen.replacement is None or chosen.evidence == "none":
-        return f"{opening} Your history includes {removed}; no effect on the recommendation is claimed."
+        return f"Your history includes {removed}; no effect on the recommendation is claimed."
     replacement = data.label(chosen.replacement)
     if chosen.holds is None or chosen.evidence == "estimated":
         guess = f"without {removed} in your history, {replacement} might rank above it"
-        return f"{opening} By an unchecked estimate, {guess}."
+        return f"By an unchecked estimate, {guess}."
     # A refit leaves the rest of the model as it was, so it is only a better estimate.
-    would = "would probably" if chosen.evidence == "refit" else "would"
-    change = (
-        f"you {would} get {replacement} instead"
-        if chosen.comes_first
-        else f"{replacement} {would} rank above it"
-    )
-    return f"{opening} Without {removed} in your history, {change} (checked by {check})."
+    would = "would probably" if chosen.evidence == "refit" or chosen.disputed_by else "would"
+    if chosen.comes_first:
+        change = f"you {would} get {replacement} instead"
+    else:
+        change = f"{replacement} {would} rank above it"
+    return f"Without {removed} in your history, {change} (checked by {check})."
+
+
+def _dispute(chosen: Candidate) -> str:
+    if chosen.disputed_by is None:
+        return ""
+    if chosen.disputed_by == "retrained":
+        result = "did not confirm this" if chosen.holds else "passed"
+        return f" A second fine-tuning without the same items {result}."
+    return f" A weaker check, by {_CHECKS[chosen.disputed_by]}, does not show this change."
 
 
 def listing(labels: Sequence[str], most: int = _MOST_ITEMS_NAMED, what: str = "items") -> str:

@@ -27,7 +27,7 @@ def serving(folder):
     command = [sys.executable, "-m", "cfxkit", "serve", folder, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            yield re.search(r"http://127\.0\.0\.1:\d+/\?token=\S+", process.stdout.readline())[0]
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
@@ -43,8 +43,10 @@ def address(full_run, tmp_path_factory):
 
 @pytest.fixture
 def client(address):
-    with httpx.Client(base_url=address, trust_env=False, timeout=120) as own:
-        yield own
+    root, token = address.split("?token=")
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=root, headers=headers, trust_env=False, timeout=120) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -128,6 +130,20 @@ def test_only_its_own_page_is_answered(client, headers, status):
     )
 
 
+def test_nothing_of_the_run_is_told_without_the_token(client, address, page):
+    root, token = address.split("?token=")
+    assert len(token) >= 32
+    paths = client.get("/openapi.json").json()["paths"]
+    with httpx.Client(base_url=root, trust_env=False) as stranger:
+        for path, verbs in [*paths.items(), ("/openapi.json", ["get"])]:
+            for wrong in ({}, {"token": ""}, {"token": token[:-1]}, {"token": "é"}):
+                assert stranger.request(*verbs, path, params={"user": "u7", **wrong}).status_code == 401
+        answer = stranger.get("/api/user", params={"user": "u7", "token": token})
+        assert (answer.json()["user"], answer.cookies) == ("u7", {})
+    page.goto(root)
+    expect(page.get_by_role("alert")).to_contain_text("Open the link that")
+
+
 def test_a_large_request_is_refused_however_it_is_sent(client):
     body, headers = b" " * (MOST_REQUEST_BYTES + 1), {"Content-Type": "application/json"}
     for content in (body, iter([body])):
@@ -170,7 +186,7 @@ def test_unticking_by_keyboard_changes_the_list(page, address, full_run, row):
 
 def test_profiles_show_as_text_and_reasons_can_be_edited(page, address, full_run):
     page.set_viewport_size({"width": 360, "height": 800})
-    page.goto(f"{address}/?user=u3")
+    page.goto(f"{address}&user=u3")
     expect(page.locator("blockquote").first).to_contain_text(f"{SHOWN} This person likes")
     expect(page.locator("#methods")).to_contain_text("Set aside by llm-profile")
     assert page.locator("main img, main script").count() == 0

@@ -189,7 +189,11 @@ def test_verify_changes_only_evidence_holds_and_text(pipeline, verify, evidence)
         (("estimated", True, True), ["unchecked estimate"], ["would"]),
         (("none", None, False), ["no effect"], ["i2", "would", "might"]),
         (("refit", True, True), ["you would probably get item i2", "only your profile"], []),
-        (("retrained", True, True), ["Without item i1", "you would get item i2", "retraining"], ["probably"]),
+        (
+            ("retrained", True, True),
+            ["Without item i1", "you would get item i2", "fine-tuning"],
+            ["probably"],
+        ),
         (("retrained", True, False), ["item i2 would rank above"], ["you would get"]),
         (("retrained", False, True), ["failed its check"], ["i1", "i2", "would"]),
     ],

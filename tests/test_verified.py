@@ -218,9 +218,10 @@ def test_their_own_checks_stay_on_without_verify_and_ignore_the_cache(checked, m
     monkeypatch.setenv("CFXKIT_CACHE", "another")
     monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 7)
     del checked["methods"]["verified"]
-    assert cfxkit.run(checked, out="second").explanations == [
-        row for row in run.explanations if row.method != "verified"
-    ]
+    # A sentence may say less where another method's check of the same set differs.
+    again = cfxkit.run(checked, out="second").frame().drop(columns="text")
+    before = run.frame().drop(columns="text")
+    assert again.equals(before[before["method"] != "verified"].reset_index(drop=True))
 
 
 def test_protected_items_stay_protected_under_aligned(checked):

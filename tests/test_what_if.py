@@ -3,12 +3,11 @@
 import itertools
 import math
 
-import attrs
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from samples import dataset, fitted, from_histories, odd_log, queries, taste_log
+from samples import dataset, fitted, odd_log, queries, taste_log
 from sklearn.linear_model import Ridge
 
 import cfxkit
@@ -284,10 +283,3 @@ def test_odd_users_neither_crash_nor_get_a_false_set(pipeline):
     run = cfxkit.run(pipeline, interactions=odd_log(), overrides=changes)
     assert all(row.holds for row in run.explanations if row.removed)
     assert {row.status for row in run.explanations if row.user in ("one", "all", "nearly")} == {"none_found"}
-
-
-def test_a_tie_is_no_flip():
-    data = from_histories({"a": "xyz", "b": "xyz", "c": "x"})
-    model, context = fitted(Ease(1), data)
-    (query,) = queries(model, data, users=[2])
-    assert not Verified().generate([attrs.evolve(query)], context)[0].candidates

@@ -1,6 +1,7 @@
 """The prepared data that every component sees."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,10 @@ _LONGEST_WORD = 12
 def id_text(value: Any) -> str:
     """An ID as a file would hold it: pandas makes 7 into 7.0 wherever a column has a gap."""
     return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value).strip()
+
+
+def _comparable(title: str) -> str:
+    return " ".join(title.casefold().split())
 
 
 def _nothing() -> Indices:
@@ -121,8 +126,22 @@ class Dataset:
 
     def label(self, item: int) -> str:
         """What to call an item in a sentence."""
-        title = self.titles[item]
-        return f"“{title}”" if title else f"item {self.item_ids[item]}"
+        if not self.titles[item]:
+            return f"item {self.item_ids[item]}"
+        return f"“{self.titles[item]}”{self._distinction(item)}"
+
+    def title(self, item: int) -> str:
+        """What to call an item in a list; empty where it has no title."""
+        return self.titles[item] + self._distinction(item)
+
+    def _distinction(self, item: int) -> str:
+        shared = _comparable(self.titles[item]) in self._shared_titles
+        return f" (ID {self.item_ids[item]})" if shared else ""
+
+    @cached_property
+    def _shared_titles(self) -> set[str]:
+        counts = Counter(map(_comparable, self.titles))
+        return {title for title, count in counts.items() if title and count > 1}
 
     def describe(self, item: int, words: int) -> str:
         """An item on one line, for a prompt: its title and the start of its description. May be empty."""

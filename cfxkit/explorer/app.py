@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from cfxkit.errors import ComponentError, InputError
-from cfxkit.explorer.guard import LocalOnly
+from cfxkit.explorer.guard import Guard
 from cfxkit.inspection import Inspector, UserAnswer, WhatIfAnswer
 from cfxkit.results import Explanation, ReasonExplanation
 
@@ -40,13 +40,13 @@ class RunAnswer:
     """The methods whose reasons can be edited."""
 
 
-def make_app(inspector: Inspector) -> FastAPI:
+def make_app(inspector: Inspector, token: str) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from the network.
     app = FastAPI(
         title="cfxkit explorer", version=importlib.metadata.version("cfxkit"), docs_url=None, redoc_url=None
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_REQUEST_BYTES)
-    app.add_middleware(LocalOnly)
+    app.add_middleware(Guard, token=token, open_paths=_PAGES)
     for error in (InputError, ComponentError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, _refusal)
     for path, (package, file, kind) in _PAGES.items():

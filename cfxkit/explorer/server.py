@@ -1,6 +1,7 @@
 """Runs the explorer on loopback."""
 
 import os
+import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,13 +19,12 @@ _HOST = "127.0.0.1"
 def listen(inspector: Inspector, port: int | None, on_ready: Callable[[str], object]) -> None:
     """Until Ctrl-C. Without a `port`, the usual one, or any that is free if that is taken."""
     with _bind(port) as listener:
-        inspector.user(
-            inspector.users(count=1)[0]
-        )  # loads the model, so that the first question is quick too
-        server = uvicorn.Server(
-            uvicorn.Config(make_app(inspector), log_level="warning", ws="none", proxy_headers=False)
-        )
-        on_ready(f"http://{_HOST}:{listener.getsockname()[1]}/")
+        # Loads the model, so that the first question is quick too.
+        inspector.user(inspector.users(count=1)[0])
+        token = secrets.token_urlsafe(32)
+        app = make_app(inspector, token)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False))
+        on_ready(f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}")
         with suppress(KeyboardInterrupt):
             server.run([listener])
 

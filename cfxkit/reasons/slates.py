@@ -55,13 +55,18 @@ def make_slates(
     else:
         best = Rankings.of(model, data, settings.size, eligible)
         pools = [best.top(user, settings.size)[0] for user in eligible.tolist()]
-    shuffled = [rng.permutation(items) for items, rng in zip(pools, rngs, strict=True)]
-    scores = score_items(model, eligible, pad(shuffled), data.n_items)
-    slates = {}
-    for user, items, own in zip(eligible.tolist(), shuffled, scores, strict=True):
-        slates[user] = Slate(user, data.train.of(user), items, own[: len(items)])
-        assert set(items.tolist()).isdisjoint(slates[user].history.tolist()), "a candidate is in the history"
-    return slates
+    shuffled = {
+        user: rng.permutation(items)
+        for user, items, rng in zip(eligible.tolist(), pools, rngs, strict=True)
+        if len(items)
+    }
+    if not shuffled:
+        raise InputError("The recommender has nothing on these users: for each, its best scores are tied.")
+    scores = score_items(model, np.array(list(shuffled)), pad(list(shuffled.values())), data.n_items)
+    return {
+        user: Slate(user, data.train.of(user), items, row[: len(items)])
+        for (user, items), row in zip(shuffled.items(), scores, strict=True)
+    }
 
 
 def _test_among_unseen(

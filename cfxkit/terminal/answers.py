@@ -11,7 +11,7 @@ from cfxkit.terminal.printing import say, say_under
 _LISTED = 5
 _HOW = {
     "exact": "exact",
-    "refit": "estimated by learning only this user again",
+    "refit": "estimated by refitting only this user",
     "estimated": "estimated from influence",
 }
 
@@ -20,8 +20,12 @@ def show_user(answer: UserAnswer, alternatives: Sequence[Explanation], data: Dat
     cohort = "" if answer.cohort == "all" else f", in the cohort {answer.cohort}"
     say(f"User {answer.user}: {len(answer.history):,} items in the history{cohort}.")
     if answer.recommendations:
-        items = answer.recommendations.items[:_LISTED]
-        say_under("Recommendations", *(f"{rank}. {_named(item, data)}" for rank, item in enumerate(items, 1)))
+        listed = answer.recommendations
+        lines = [
+            f"{rank}. {_named(item, data)}" for rank, item in zip(listed.ranks, listed.items, strict=True)
+        ]
+        notes = listed.notes if len(lines) <= _LISTED else []
+        say_under("Recommendations", *lines[:_LISTED], *notes)
     for row in answer.explanations:
         say_under(f"By {row.method}", *_explained(row, data), *filter_lines(row, data))
     for ranked in answer.rankings:
@@ -37,14 +41,19 @@ def show_why_not(row: Explanation, data: Dataset) -> None:
 
 
 def show_what_if(answer: WhatIfAnswer, data: Dataset) -> None:
+    listed = answer.recommendations
     lines = [
-        f"{rank}. {_named(item, data)}" + ("" if former == rank else f", was {former}" if former else ", new")
-        for rank, (item, former) in enumerate(
-            zip(answer.recommendations.items, answer.former_ranks, strict=True), 1
-        )
+        f"{rank}. {_named(item, data)}{_movement(rank, former)}"
+        for rank, item, former in zip(listed.ranks, listed.items, answer.former_ranks, strict=True)
     ]
     gone = ", ".join(data.label(data.item_index[item]) for item in answer.without)
-    say_under(f"Without {gone} ({_HOW[answer.evidence]})", *lines)
+    say_under(f"Without {gone} ({_HOW[answer.evidence]})", *lines, *listed.notes)
+
+
+def _movement(rank: int, former: int | None) -> str:
+    if former is None:
+        return ", new"
+    return "" if former == rank else f", was {former}"
 
 
 def _explained(row: Explanation, data: Dataset) -> list[str]:

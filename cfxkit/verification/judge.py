@@ -6,15 +6,16 @@ from functools import partial
 import attrs
 import numpy as np
 
-from cfxkit.arrays import Floats, Indices
+from cfxkit.arrays import Floats, Indices, Mask
 from cfxkit.context import Context
 from cfxkit.execution.batches import in_batches
 from cfxkit.protocols import Model
 from cfxkit.records import Candidate, Evidence, Outcome, Verdict
 from cfxkit.seeds import derive_seed
+from cfxkit.ties import ROUNDING, tied
 from cfxkit.verification.trials import Sets, Trial, deal, exact_trials, refit_trials, retrain_trials
 
-# A refit without a user's only item scores everything alike, to within this share of the former lead.
+# A refit without a user's only item scores everything alike, to within this share of the scores.
 _REFIT_TIE = 1e-5
 _EVIDENCE: dict[str, Evidence] = {"refit": "refit", "retrain": "retrained", "exact": "exact"}
 
@@ -55,10 +56,11 @@ def judge(outcomes: Mapping[int, Outcome], how: str, model: Model, context: Cont
         groups = np.tile(groups[np.isin(list(outcomes), list(claims))], (len(seeds), 1))
         verdicts = _verdicts(partial(retrain_trials, model, context, groups=groups, seeds=seeds), 0, tests)
     else:
-        trials = partial(exact_trials if how == "exact" else refit_trials, model, data)
-        verdicts = in_batches(
-            how, partial(_verdicts, trials, _REFIT_TIE * (how == "refit")), context, Verdict, [tests]
-        )
+        if how == "exact":
+            work = partial(_verdicts, partial(exact_trials, model, data), ROUNDING)
+        else:
+            work = partial(_verdicts, partial(refit_trials, model, data, anchored=True), _REFIT_TIE)
+        verdicts = in_batches(how, work, context, Verdict, [tests])
     judged = dict(outcomes)
     for (user, claim), verdict in zip(claims.items(), verdicts, strict=True):
         chosen = Candidate(claim.removed, claim.replacement, _EVIDENCE[how], verdict.caused, verdict.top1)
@@ -72,9 +74,21 @@ def _verdicts(
     pairs = np.array([[test.recommended, test.claim.replacement] for test in tests])
     arms = [[test.claim.removed for test in tests], [test.random for test in tests if test.random]]
     real, *controls = run_trials(np.array([test.user for test in tests]), [arm for arm in arms if arm])
-    placebo = _lead(real.placebo(pairs))
-    true, *by_chance = (_lead(trial.treated(pairs)) < -tie * np.abs(placebo) for trial in (real, *controls))
-    columns = [true, true & (real.first() == pairs[:, 1]), placebo < 0, *by_chance]
+    untreated = real.placebo(pairs).mean(0)
+    scale = np.abs(untreated).max(1)
+
+    def overtakes(scores: Floats) -> Mask:
+        """From [users, 2] scores of the recommendation and the replacement."""
+        return scores[:, 1] - scores[:, 0] > tie * scale
+
+    treated = real.treated(pairs).mean(0)
+    best, best_scores = real.best_two()
+    # An item that shares first place is no replacement: only the catalogue's order picks it.
+    top = best_scores[:, 0]
+    shares_first = tied(top, best_scores[:, 1], scale) & tied(top, treated[:, 1], scale)
+    true = overtakes(treated) & ~shares_first
+    by_chance = [overtakes(control.treated(pairs).mean(0)) for control in controls]
+    columns = [true, true & (best[:, 0] == pairs[:, 1]), overtakes(untreated), *by_chance]
     return [Verdict(*row) for row in np.transpose(columns).tolist()]
 
 
@@ -82,9 +96,3 @@ def _random_set(history: Indices, size: int, seed: int, user: int) -> tuple[int,
     return tuple(
         np.random.default_rng(derive_seed(seed, "random", user)).permutation(history)[:size].tolist()
     )
-
-
-def _lead(scores: Floats) -> Floats:
-    """From [seeds, users, 2] scores of the recommendation and the replacement."""
-    lead: Floats = np.subtract(*scores.mean(0).T)
-    return lead

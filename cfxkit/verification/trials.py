@@ -14,6 +14,7 @@ from cfxkit.config.options import option
 from cfxkit.data.dataset import Dataset
 from cfxkit.protocols import Model, Refit, Retraining, Scores, WhatIf
 from cfxkit.ranking import SCORES_AT_ONCE, best_unseen, score_items
+from cfxkit.ties import tied
 from cfxkit.verification.retraining import retrain_all
 from cfxkit.what_if.models import Edited
 
@@ -57,15 +58,22 @@ class Trial:
         return mean
 
     def first(self) -> Indices:
-        """[B] the best unseen item without the user's set, by the mean score over seeds."""
-        best = np.empty(len(self.users), np.int64)
+        """[B] the best unseen item without the user's set, by the mean score over seeds; -1 for a tie."""
+        items, scores = self.best_two()
+        return np.where(tied(scores[:, 0], scores[:, 1]), -1, items[:, 0])
+
+    def best_two(self) -> tuple[Indices, Floats]:
+        """[B, 2] the best unseen items without the user's set, and their mean scores over seeds."""
+        items = np.empty((len(self.users), 2), np.int64)
+        scores = np.empty(items.shape)
         for span in spans(len(self.users), SCORES_AT_ONCE // self.data.n_items):
-            users, total = self.users[span], np.zeros((span.stop - span.start, self.data.n_items))
+            users = self.users[span]
+            total = np.zeros((len(users), self.data.n_items))
             for groups, models in zip(self.groups[:, span], self.models, strict=True):
                 for group in np.unique(groups):
                     total[groups == group] += models[group].score(users[groups == group])
-            best[span] = best_unseen(total, users, self.data, 1)[0][:, 0]
-        return best
+            items[span], scores[span] = best_unseen(total, users, self.data, 2)
+        return items, scores / len(self.models)
 
     def refit_slopes(self, items: Indices) -> list[Floats]:
         """`Refit.refit_slopes`, averaged over a placebo of each seed: smoother than any one model's."""
@@ -124,10 +132,30 @@ def retrain_trials(
     return [Trial(data, users, groups, [[next(models) for _ in range(count)] for _ in seeds]) for _ in arms]
 
 
-def refit_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
-    """A trial for each arm. The placebo is a refit on the whole history."""
+def refit_trials(
+    model: Model, data: Dataset, users: Indices, arms: Sequence[Sets], anchored: bool = False
+) -> list[Trial]:
+    """A trial for each arm. The placebo is a refit on the whole history.
+
+    A refit moves the scores even without an edit. `anchored` takes that part out, so that the placebo is the
+    model itself.
+    """
     placebo, *treated = (cast(Refit, model).refit(users, sets) for sets in [[()] * len(users), *arms])
+    if anchored:
+        return _beside(model, [_Shifted(model, placebo, after) for after in treated], data, users)
     return _beside(placebo, treated, data, users)
+
+
+@frozen(eq=False)
+class _Shifted:
+    """A model's scores, moved by as much as they differ from `before` to `after`."""
+
+    model: Scores
+    before: Scores
+    after: Scores
+
+    def score(self, users: Indices) -> Floats:
+        return self.model.score(users) + (self.after.score(users) - self.before.score(users))
 
 
 def exact_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:

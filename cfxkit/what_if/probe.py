@@ -7,16 +7,14 @@ from cfxkit.arrays import Floats, Indices, Mask, spans
 from cfxkit.protocols import WhatIf
 from cfxkit.ranking import SCORES_AT_ONCE
 from cfxkit.records import Candidate, Query
+from cfxkit.ties import ROUNDING, tied
 from cfxkit.what_if.models import leave_one_out
-
-# Two scores this close, relative to their size, are a tie that rounding could break either way.
-_TIE = 2e-6
 
 
 @frozen(eq=False)
 class Flips:
     margins: Floats
-    """[n] by how much the rival beats the recommendation; above 0 only where it clearly does."""
+    """[n] by how much the rival beats the recommendation; above 0 only for a clear win of its own."""
     rivals: Indices
     """[n] the best unseen item besides the recommendation."""
 
@@ -45,13 +43,24 @@ class Probe:
         """`wanted` is an item that must do the overtaking, whether or not it comes first."""
         margins, rivals = np.empty(len(kept)), np.empty(len(kept), np.int64)
         for span in spans(len(kept), SCORES_AT_ONCE // self._n_items):
-            scores = self.scores(kept[span])
-            own = scores[:, self.query.recommended].astype(float)
-            scores[:, self.query.recommended] = -np.inf
-            rivals[span] = scores.argmax(1)
-            best = scores[np.arange(len(own)), rivals[span] if wanted is None else wanted]
-            margins[span] = best - own - _TIE * np.maximum(np.abs(own), abs(self.query.scores[0]))
+            margins[span], rivals[span] = self._margins(self.scores(kept[span]), wanted)
         return Flips(margins, rivals)
+
+    def _margins(self, scores: Floats, wanted: int | None) -> tuple[Floats, Indices]:
+        rows = np.arange(len(scores))
+        recommended = scores[:, self.query.recommended].astype(float)
+        scores[:, self.query.recommended] = -np.inf
+        rivals = scores.argmax(1)
+        best = scores[rows, rivals]
+        overtaker = best if wanted is None else scores[:, wanted].copy()
+        scale = np.maximum(np.abs(recommended), abs(self.query.scores[0]))
+        margins = overtaker - recommended - ROUNDING * scale
+        if (margins > 0).any():
+            # An item that shares first place is no replacement: only the catalogue's order picks it.
+            scores[rows, rivals] = -np.inf
+            shares_first = tied(best, scores.max(1), scale) & tied(best, overtaker, scale)
+            margins = np.where(shares_first, np.minimum(margins, 0), margins)
+        return margins, rivals
 
     def slopes(self, items: Indices, kept: Mask | None = None) -> Floats:
         """[items, L]: score minus score without each item, perhaps estimated, with only `kept` [L] left."""

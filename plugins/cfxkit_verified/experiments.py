@@ -27,9 +27,9 @@ class Experiments:
         self._group_variance = np.zeros(self._items.shape)
         self._set_slopes(context.refit_slopes(self._users, self._items))
 
-    def refit(self, arms: Sequence[Positions]) -> None:
+    def refit(self, arms: Sequence[Positions], anchored: bool = False) -> None:
         """Test each arm's sets by refit. Until a retraining has been seen, its placebo gives the leads."""
-        trials = self._context.refit(self._users, [self._as_items(sets) for sets in arms])
+        trials = self._context.refit(self._users, [self._as_items(sets) for sets in arms], anchored)
         placebo = _leads(trials[0].placebo(self._items))[0]
         for sets, trial in zip(arms, trials, strict=True):
             gains = placebo - _leads(trial.treated(self._items))[0]

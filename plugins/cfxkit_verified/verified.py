@@ -90,11 +90,12 @@ class Verified:
         """Each plan builds on all tests so far: a set that fell short grows, and one with room shrinks."""
         forecasts = experiments.forecasts
         plans = [planner.best_sets(forecast, _RIVALS_REFITTED) for forecast in forecasts]
-        experiments.refit(list(zip(*plans, strict=True)))
+        # Where the refit is the last word, it must be the one that `what_if` shows.
+        experiments.refit(list(zip(*plans, strict=True)), anchored=not self.budget)
         for _ in range(self.budget):
             experiments.retrain([planner.best_sets(forecast, 1)[0] for forecast in forecasts])
         if not self.budget:
-            experiments.refit([[planner.best_sets(forecast, 1)[0] for forecast in forecasts]])
+            experiments.refit([[planner.best_sets(forecast, 1)[0] for forecast in forecasts]], anchored=True)
 
     def _conclude(self, forecast: Forecast, planner: Planner) -> Proposal:
         if not (passed := planner.passed(forecast, retrained=self.budget > 0)):

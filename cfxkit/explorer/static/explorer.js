@@ -1,8 +1,9 @@
 // Everything from the run reaches the page as a text node, so it stays text.
 const MOST_ROWS = 500;
-const CHECKS = { exact: "checked exactly", retrained: "checked by retraining", refit: "checked by refit" };
+const CHECKS = { exact: "checked exactly", retrained: "checked by fine-tuning", refit: "checked by refit" };
 const $ = (id) => document.getElementById(id);
 const turns = new Map();
+const token = new URLSearchParams(location.search).get("token") ?? "";
 let run, person, gone = new Set();
 
 function make(tag, properties, ...children) {
@@ -27,8 +28,8 @@ async function ask(topic, path, body, show, fail = complain) {
   turns.set(topic, turn);
   let response, answer;
   try {
-    const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    response = await fetch(`api/${path}`, body ? post : {});
+    const headers = { Authorization: `Bearer ${encodeURIComponent(token)}`, "Content-Type": "application/json" };
+    response = await fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
     answer = await response.json();
   } catch {
     answer = { error: response ? `The explorer failed with status ${response.status}.` : "The explorer has stopped." };
@@ -46,14 +47,16 @@ function showList(listed, formerRanks, exact) {
   $("evidence").textContent = $("evidence").dataset.kind = kind;
   const names = listed.items.map((item, at) => listed.titles[at] || `item ${item}`);
   $("list").replaceChildren(...names.map((name, at) => {
-    const moved = movement(at + 1, formerRanks[at]);
-    return make("li", {}, make("span", { className: moved ? "moved" : "" }, name), moved);
+    const moved = movement(listed.ranks[at], formerRanks[at]);
+    return make("li", { value: listed.ranks[at] }, make("span", { className: moved ? "moved" : "" }, name), moved);
   }));
-  const how = { refit: " Estimated by learning only this user again.", estimated: " Estimated from influence." };
-  const first = formerRanks[0] === 1 ? "the first stays" : `the first is now ${names[0]}`;
-  $("change").textContent = gone.size
+  const how = { refit: " Estimated by refitting only this user.", estimated: " Estimated from influence." };
+  let first = formerRanks[0] === 1 ? "the first stays" : `the first is now ${names[0]}`;
+  if (listed.ranks.filter((rank) => rank === 1).length !== 1) first = "no single item is first";
+  const change = gone.size
     ? `Without ${gone.size > 3 ? `${gone.size} items` : [...gone].map(titleOf).join(" and ")}, ${first}.${how[listed.evidence] ?? ""}`
     : "With the whole history.";
+  $("change").textContent = [change, ...listed.notes].join(" ");
 }
 
 function remove(items) {
@@ -167,7 +170,7 @@ function showUser(answer) {
   const cohort = answer.cohort === "all" ? "" : `, in the cohort ${answer.cohort}`;
   $("about").textContent = `${answer.history.length} items in the history${cohort}`;
   $("list-pane").hidden = !answer.recommendations;
-  if (answer.recommendations) showList(answer.recommendations, answer.recommendations.items.map((_, at) => at + 1), true);
+  if (answer.recommendations) showList(answer.recommendations, answer.recommendations.ranks, true);
   $("why-not-answer").replaceChildren();
   $("find").value = "";
   showHistory();
@@ -186,7 +189,7 @@ const start = () => ask("users", "users", null, (users) => {
 
 $("pick").onsubmit = (event) => {
   event.preventDefault();
-  history.pushState(null, "", `?${query({ user: $("user").value })}`);
+  history.pushState(null, "", `?${query({ token, user: $("user").value })}`);
   load($("user").value);
 };
 $("user").oninput = () => ask("users", `users?${query({ start: $("user").value })}`, null, offer);
