@@ -68,7 +68,8 @@ def fitted(request):
 @torch.no_grad()
 def logits(network, user, item, reason):
     """Equations 1, 7, 10 and 12 with plain concatenations."""
-    (a_gmf, a_mlp), (b_gmf, b_mlp) = network.users.weight[user].chunk(2), network.items.weight[item].chunk(2)
+    (a_gmf, a_mlp) = network.users.weight[user].chunk(2)
+    (b_gmf, b_mlp) = network.items.weight[item].chunk(2)
     c_gmf, c_mlp = network.reasons.weight[reason].chunk(2)
     v = network.bucket_vectors.weight @ network.item_buckets[item]
 
@@ -90,9 +91,11 @@ def test_buckets_overlap_and_cover_the_ends():
 
 
 def test_the_loss_is_cross_entropy_on_real_and_corrupted_triples(fitted):
-    network, whole = fitted[2], Sampler(CONTEXT, 2).draw(np.random.default_rng(0))
+    network = fitted[2]
+    whole = Sampler(CONTEXT, 2).draw(np.random.default_rng(0))
     batch = type(whole)(*(part[:12] for part in attrs.astuple(whole)))
-    losses, positives = np.zeros(2), 0
+    losses = np.zeros(2)
+    positives = 0
     for at in range(12):
         pairs = list(zip(batch.users[at], batch.items[at], strict=True))
         real = [(*pairs[0], reason) for reason in batch.reasons[at, :3]]
@@ -112,17 +115,18 @@ def test_selection_is_equation_16(fitted, grounded, penalty, cells, monkeypatch)
     monkeypatch.setattr(inference, "_REASONS_AT_ONCE", 7)
     options, context, network = fitted
     options = attrs.evolve(options, beta=2, grounded=grounded, repeat_penalty=penalty, count=3, **PLAIN)
-    given, asked = {(item, reason) for _, item, reason in TRIPLES}, slates()[:5]
+    given = {(item, reason) for _, item, reason in TRIPLES}
+    asked = slates()[:5]
     for slate, chosen in zip(asked, options.choose(asked, context), strict=True):
         best = np.full(len(context.reasons), -np.inf)
         for item in slate.candidates:
-            own = {
+            scores = {
                 reason: np.dot(logits(network, slate.user, item, reason), [1, -2])
                 for reason in range(len(best))
                 if (item, reason) in given or not grounded
             }
-            for place, reason in enumerate(sorted(own, key=own.get, reverse=True)):
-                best[reason] = max(best[reason], own[reason] - penalty * place)
+            for place, reason in enumerate(sorted(scores, key=scores.get, reverse=True)):
+                best[reason] = max(best[reason], scores[reason] - penalty * place)
         assert chosen.tolist() == np.argsort(-best)[:3].tolist()
 
 
@@ -132,7 +136,7 @@ def test_raising_beta_makes_reasons_less_common_but_as_printed_cannot_for_one_it
         attrs.evolve(slate, candidates=slate.candidates[:1], scores=slate.scores[:1]) for slate in slates()
     ]
     chosen = [attrs.evolve(options, beta=beta, count=1).choose(single, context) for beta in (0, 1, 10)]
-    commonness = [context.reasons.commonness[np.concatenate(own)].mean() for own in chosen]
+    commonness = [context.reasons.commonness[np.concatenate(reasons)].mean() for reasons in chosen]
     if options.variant == "paper":
         assert commonness[0] == commonness[1] == commonness[2]
     else:
@@ -140,7 +144,8 @@ def test_raising_beta_makes_reasons_less_common_but_as_printed_cannot_for_one_it
 
 
 def test_training_repeats_and_leaves_torch_s_generator_alone():
-    options, state = attrs.evolve(SMALL, steps=3), torch.get_rng_state()
+    options = attrs.evolve(SMALL, steps=3)
+    state = torch.get_rng_state()
     first, again, other = (options.fit(attrs.evolve(CONTEXT, seed=seed)) for seed in (1, 1, 2))
     assert all(np.array_equal(first[name], again[name]) for name in first)
     assert not np.array_equal(first["users.weight"], other["users.weight"])
@@ -148,7 +153,8 @@ def test_training_repeats_and_leaves_torch_s_generator_alone():
 
 
 def test_neighbour_scores_sum_the_walks():
-    slate, histories = slates()[3], [set(DATA.train.of(user)) for user in range(DATA.n_users)]
+    slate = slates()[3]
+    histories = [set(DATA.train.of(user)) for user in range(DATA.n_users)]
     expected = [
         sum(
             1 / DATA.item_counts[start] / len(other)

@@ -3,24 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from attrs import frozen, validators
+from attrs import frozen
 
-from cfxkit import Capability, Context, Costs, Dataset, option
+from cfxkit import Capability, Context, Costs, Dataset
+from cfxkit_als.options import RETRAINING_ITERATIONS, AlsOptions
 
 if TYPE_CHECKING:
     from cfxkit_als.model import AlsModel
 
-RETRAINING_ITERATIONS = 2
-
 
 @frozen
-class Als:
+class Als(AlsOptions):
     """Matrix factorisation of implicit feedback by alternating least squares."""
-
-    factors: int = option(32, "Width of the vectors.", validators.ge(1), validators.le(1024))
-    regularization: float = option(10, "The ridge penalty.", validators.gt(0))
-    alpha: float = option(2, "An interaction's weight, where an unseen item's is 1.", validators.gt(0))
-    iterations: int = option(15, "Rounds of solving for users and then items.", validators.ge(1))
 
     offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit", "retrain"})
 

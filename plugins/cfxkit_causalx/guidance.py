@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from cfxkit import Context, Dataset, Floats, Slate, spans
+from cfxkit_causalx.options import CausalXOptions
 from cfxkit_causalx.profiles import item_profiles
-from cfxkit_causalx.selectors import CausalX
 
 _POPULARITY_DAMPING = 0.3
 _CELLS_AT_ONCE = 1 << 22
 
 
-def guidance(options: CausalX, slates: Sequence[Slate], context: Context) -> list[Floats]:
+def guidance(options: CausalXOptions, slates: Sequence[Slate], context: Context) -> list[Floats]:
     """By user and candidate, the weighted sum of each kind of evidence, standardised over the candidates."""
     kinds = [(options.recommender_weight, [slate.scores for slate in slates])]
     if options.neighbour_weight:
@@ -28,14 +28,16 @@ def guidance(options: CausalX, slates: Sequence[Slate], context: Context) -> lis
 
 def neighbour_scores(slates: Sequence[Slate], data: Dataset) -> list[Floats]:
     """The chance that a walk from the history, through a user who shares an item, ends at the candidate."""
-    train, counts = data.train, np.maximum(data.item_counts, 1)
+    train = data.train
+    counts = np.maximum(data.item_counts, 1)
 
     def weighted(values: Floats) -> "sparse.csr_array[np.float32]":
         return sparse.csr_array(
             (values.astype(np.float32), train.items, train.offsets), (data.n_users, data.n_items)
         )
 
-    to_users, to_items = weighted(1 / counts[train.items]), weighted(1 / train.lengths[train.users]).T.tocsr()
+    to_users = weighted(1 / counts[train.items])
+    to_items = weighted(1 / train.lengths[train.users]).T.tocsr()
     scores: list[Floats] = []
     for span in spans(len(slates), _CELLS_AT_ONCE // max(data.n_users, data.n_items)):
         histories = np.zeros((data.n_items, span.stop - span.start), np.float32)
@@ -43,8 +45,8 @@ def neighbour_scores(slates: Sequence[Slate], data: Dataset) -> list[Floats]:
             histories[slate.history, at] = 1
         reached = (to_items @ (to_users @ histories)).T
         scores += [
-            own[slate.candidates] / counts[slate.candidates] ** _POPULARITY_DAMPING
-            for own, slate in zip(reached, slates[span], strict=True)
+            chances[slate.candidates] / counts[slate.candidates] ** _POPULARITY_DAMPING
+            for chances, slate in zip(reached, slates[span], strict=True)
         ]
     return scores
 

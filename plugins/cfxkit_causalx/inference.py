@@ -13,32 +13,30 @@ from cfxkit import Context, Floats, Indices, Slate, by_length, pad, spans
 from cfxkit.embedding import spread
 from cfxkit_causalx.guidance import guidance
 from cfxkit_causalx.network import Network, Side
+from cfxkit_causalx.options import CausalXOptions
 from cfxkit_causalx.profiles import item_profiles
-from cfxkit_causalx.selectors import CausalX
 
 # Small enough for the hidden layers to stay in the processor's cache.
-_SCORES_AT_ONCE, _REASONS_AT_ONCE = 1 << 15, 512
+_SCORES_AT_ONCE = 1 << 15
+_REASONS_AT_ONCE = 512
 # A reason that was never given for a candidate ranks below all that were, and only fills up a short list.
 _UNGROUNDED = 1e3
 _LEAST_AFFINITY = 1e-3
 
 
-def choose_reasons(options: CausalX, slates: Sequence[Slate], context: Context) -> list[Indices]:
-    network, pool = Network(options, context).requires_grad_(False), context.reasons
+def choose_reasons(options: CausalXOptions, slates: Sequence[Slate], context: Context) -> list[Indices]:
+    pool = context.reasons
+    network = Network(options, context).requires_grad_(False)
     network.load_state_dict({name: torch.tensor(weights) for name, weights in context.fitted.items()})
-    profiles, fits = item_profiles(pool, context.data).typical, guidance(options, slates, context)
-    commonest, everything = np.argsort(-pool.commonness, kind="stable")[: options.count], np.arange(len(pool))
+    profiles = item_profiles(pool, context.data).typical
+    fits = guidance(options, slates, context)
+    commonest = np.argsort(-pool.commonness, kind="stable")[: options.count]
+    everything = np.arange(len(pool))
     cases = []
     for slate, fit in zip(slates, fits, strict=True):
         affinity = profiles[slate.candidates]
-        cases.append(
-            _Case(
-                slate,
-                fit,
-                affinity,
-                np.union1d(affinity.indices, commonest) if options.grounded else everything,
-            )
-        )
+        considered = np.union1d(affinity.indices, commonest) if options.grounded else everything
+        cases.append(_Case(slate, fit, affinity, considered))
     selection = _Selection(
         options, network, network.reason_side(torch.from_numpy(everything)[None]), len(pool)
     )
@@ -67,7 +65,7 @@ class _Case:
 class _Selection:
     """Scores are [users, candidates, reasons considered]."""
 
-    options: CausalX
+    options: CausalXOptions
     network: Network
     every_reason: Side
     n_reasons: int
@@ -88,7 +86,8 @@ class _Selection:
         reasons = torch.from_numpy(pad([case.reasons for case in cases]))
         items = torch.from_numpy(pad([case.slate.candidates for case in cases]))
         users = torch.tensor([case.slate.user for case in cases])[:, None].expand_as(items)
-        pairs, parts = self.network.pair_side(users, items), []
+        pairs = self.network.pair_side(users, items)
+        parts = []
         for span in spans(reasons.shape[1], _REASONS_AT_ONCE):
             block = reasons[:, span] if self.options.grounded else (None, span)
             side = Side(
@@ -99,20 +98,17 @@ class _Selection:
         return torch.cat(parts, 2)
 
     def _add_affinity(self, scores: Tensor, cases: Sequence[_Case]) -> None:
-        for own, case in zip(scores, cases, strict=True):
+        for user_scores, case in zip(scores, cases, strict=True):
             affinity = torch.from_numpy(case.affinity.toarray()[:, case.reasons])
             extra = self.options.affinity_weight * affinity.clamp(min=_LEAST_AFFINITY).log()
-            own[: len(affinity), : len(case.reasons)] += extra - _UNGROUNDED * self.options.grounded * (
-                affinity == 0
-            )
+            if self.options.grounded:
+                extra[affinity == 0] -= _UNGROUNDED
+            user_scores[: len(affinity), : len(case.reasons)] += extra
 
     def _penalise_repeats(self, scores: Tensor, cases: Sequence[_Case]) -> None:
-        padding = (
-            torch.arange(scores.shape[2]) >= torch.tensor([len(case.reasons) for case in cases])[:, None]
-        )
-        top, places = scores.masked_fill_(padding[:, None], -torch.inf).topk(
-            min(self.options.count, self.n_reasons)
-        )
-        scores.fill_(-torch.inf).scatter_(
-            2, places, top - self.options.repeat_penalty * torch.arange(top.shape[2])
-        )
+        lengths = torch.tensor([len(case.reasons) for case in cases])
+        padding = torch.arange(scores.shape[2]) >= lengths[:, None]
+        scores.masked_fill_(padding[:, None], -torch.inf)
+        top, places = scores.topk(min(self.options.count, self.n_reasons))
+        penalties = self.options.repeat_penalty * torch.arange(top.shape[2])
+        scores.fill_(-torch.inf).scatter_(2, places, top - penalties)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cfxkit import Context, Floats, Indices
 from cfxkit.embedding import seeded
-from cfxkit_causalx.selectors import CausalX
+from cfxkit_causalx.options import CausalXOptions
 
 _EMBEDDING_SPREAD = 0.1
 
@@ -19,7 +19,8 @@ def bucket_weights(counts: Indices | Floats, buckets: int, overlap: float) -> Te
     logs = np.log(np.maximum(counts, counts[counts > 0].min()))
     scaled = ((logs - logs.min()) / (np.ptp(logs) or 1))[:, None]
     edges = np.linspace(0, 1, buckets + 1)
-    starts, ends = edges[:-1] - overlap, edges[1:] + overlap
+    starts = edges[:-1] - overlap
+    ends = edges[1:] + overlap
     return torch.tensor((np.minimum(scaled - starts, ends - scaled) / (ends - starts)).clip(0)).float()
 
 
@@ -36,20 +37,20 @@ class Head(nn.Module):
 
     def __init__(self, pair: int, reason: int, width: int) -> None:
         super().__init__()
-        self.pair, self.reason, self.out = (
-            nn.Linear(pair, width),
-            nn.Linear(reason, width),
-            nn.Linear(width, 1),
-        )
+        self.pair = nn.Linear(pair, width)
+        self.reason = nn.Linear(reason, width)
+        self.out = nn.Linear(width, 1)
 
     def forward(self, pairs: Tensor, reasons: Tensor) -> Tensor:
         return (pairs[:, :, None] + reasons[:, None]).relu_() @ self.out.weight[0] + self.out.bias
 
 
 class Network(nn.Module):
-    def __init__(self, options: CausalX, context: Context) -> None:
+    def __init__(self, options: CausalXOptions, context: Context) -> None:
         super().__init__()
-        data, pool, width = context.data, context.reasons, options.embedding
+        data = context.data
+        pool = context.reasons
+        width = options.embedding
         self.sees_reason = options.variant != "paper"
         self.item_buckets, self.reason_buckets = (
             nn.Buffer(bucket_weights(counts, options.buckets, options.overlap), persistent=False)
@@ -70,10 +71,8 @@ class Network(nn.Module):
             self.counter = Head(width, width + options.buckets, width // 2)
 
     def pair_side(self, users: Tensor, items: Tensor) -> Side:
-        (user_gmf, user_mlp), (item_gmf, item_mlp) = (
-            self.users(users).chunk(2, -1),
-            self.items(items).chunk(2, -1),
-        )
+        user_gmf, user_mlp = self.users(users).chunk(2, -1)
+        item_gmf, item_mlp = self.items(items).chunk(2, -1)
         popularity = self.bucket_vectors(self.item_buckets[items])
         matching = self.matching(torch.cat([user_mlp, item_mlp], -1))
         return Side(

@@ -12,11 +12,12 @@ from torch.nn.functional import softplus
 from cfxkit import Context, Indices, InputError, Mask
 from cfxkit.embedding import spread, stop_if_cancelled
 from cfxkit_causalx.network import Network, Side
-from cfxkit_causalx.selectors import CausalX
+from cfxkit_causalx.options import CausalXOptions
 
 _INTERACTIONS_PER_STEP = 256
 _REASONS_PER_INTERACTION = 4
-_EPOCHS, _LEAST_STEPS = 3, 400
+_EPOCHS = 3
+_LEAST_STEPS = 400
 _WEIGHT_DECAY = 0.1
 
 
@@ -28,23 +29,22 @@ class Batch:
     """[interactions, pairs]: the real pair, then those with another item, then those with another user."""
     items: Indices
     reasons: Indices
-    """[interactions, own]"""
+    """[interactions, reasons]"""
     counted: Mask
-    """[interactions, pairs, own]: false for padding, and for a corruption that is in the data after all."""
+    """[interactions, pairs, reasons]: false for padding, and for a corruption that the data holds."""
     other_reasons: Indices
-    """[interactions, own x negatives], each for the real pair."""
+    """[interactions, reasons x negatives], each for the real pair."""
     other_counted: Mask
 
 
 class Sampler:
     def __init__(self, context: Context, negatives: int) -> None:
-        self._train, self._n_items, self._n_reasons = (
-            context.data.train,
-            context.data.n_items,
-            len(context.reasons),
-        )
+        self._train = context.data.train
+        self._n_items = context.data.n_items
+        self._n_reasons = len(context.reasons)
+        self._negatives = negatives
         rows, self._reasons = context.reasons.pairs
-        self._triples, self._negatives = rows * self._n_reasons + self._reasons, negatives
+        self._triples = rows * self._n_reasons + self._reasons
         self._rows, self._starts, self._counts = np.unique(rows, return_index=True, return_counts=True)
 
     def __len__(self) -> int:
@@ -52,13 +52,15 @@ class Sampler:
 
     def draw(self, rng: "np.random.Generator") -> Batch:
         picked = rng.choice(len(self), min(len(self), _INTERACTIONS_PER_STEP), replace=False)[:, None]
-        rows, counts, negatives = self._rows[picked], self._counts[picked], self._negatives
-        slots, shape = np.arange(_REASONS_PER_INTERACTION), (len(picked), negatives)
-        reasons, real = (
-            self._reasons[self._starts[picked] + (slots + rng.integers(counts)) % counts],
-            slots < counts,
-        )
-        user, item = self._train.users[rows], self._train.items[rows]
+        rows = self._rows[picked]
+        counts = self._counts[picked]
+        negatives = self._negatives
+        slots = np.arange(_REASONS_PER_INTERACTION)
+        reasons = self._reasons[self._starts[picked] + (slots + rng.integers(counts)) % counts]
+        real = slots < counts
+        user = self._train.users[rows]
+        item = self._train.items[rows]
+        shape = (len(picked), negatives)
         users = np.hstack([user.repeat(1 + negatives, 1), rng.integers(self._train.n_users, size=shape)])
         items = np.hstack([item, rng.integers(self._n_items, size=shape), item.repeat(negatives, 1)])
         counted = (
@@ -66,9 +68,8 @@ class Sampler:
         )
         counted[:, 0] = real
         others = rng.integers(self._n_reasons, size=(len(picked), len(slots) * negatives))
-        return Batch(
-            users, items, reasons, counted, others, ~self._is_given(rows, others) & real.repeat(negatives, 1)
-        )
+        others_counted = ~self._is_given(rows, others) & real.repeat(negatives, 1)
+        return Batch(users, items, reasons, counted, others, others_counted)
 
     def _is_given(self, rows: Indices, reasons: Indices) -> Mask:
         triples = rows * self._n_reasons + reasons
@@ -82,23 +83,24 @@ def joint_loss(network: Network, batch: Batch, alpha: float) -> Tensor:
         torch.from_numpy(array).to(network.item_buckets.device) for array in astuple(batch, recurse=False)
     )
     pairs = network.pair_side(users, items)
-    own = network(pairs, network.reason_side(reasons))
+    given = network(pairs, network.reason_side(reasons))
     others = network(Side(*(part[:, :1] for part in pairs)), network.reason_side(other_reasons))
-    signs = own[0].new_ones(counted.shape[1], 1)
+    signs = given[0].new_ones(counted.shape[1], 1)
     signs[0] = -1
     real, counter = (
         (softplus(signs * logits) * counted).sum() + (softplus(other_logits[:, 0]) * other_counted).sum()
-        for logits, other_logits in zip(own, others, strict=True)
+        for logits, other_logits in zip(given, others, strict=True)
     )
     return (real + alpha * counter) / counted[:, 0].sum()
 
 
-def fit_network(options: CausalX, context: Context) -> Network:
+def fit_network(options: CausalXOptions, context: Context) -> Network:
     return spread(partial(_fit, options, context), [Network(options, context).to(context.device)])[0].cpu()
 
 
-def _fit(options: CausalX, context: Context, network: Network) -> Network:
-    sampler, rng = Sampler(context, options.negatives), context.rng("batches")
+def _fit(options: CausalXOptions, context: Context, network: Network) -> Network:
+    sampler = Sampler(context, options.negatives)
+    rng = context.rng("batches")
     steps = options.steps or max(_LEAST_STEPS, math.ceil(_EPOCHS * len(sampler) / _INTERACTIONS_PER_STEP))
     optimiser = torch.optim.AdamW(
         network.parameters(), options.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
@@ -107,7 +109,8 @@ def _fit(options: CausalX, context: Context, network: Network) -> Network:
         for _ in range(steps):
             stop_if_cancelled()
             optimiser.zero_grad()
-            if not (loss := joint_loss(network, sampler.draw(rng), options.alpha)).isfinite():
+            loss = joint_loss(network, sampler.draw(rng), options.alpha)
+            if not loss.isfinite():
                 raise InputError("The causalx selector diverged. Lower its learning_rate.")
             torch.autograd.backward(loss)
             optimiser.step()

@@ -23,6 +23,15 @@ class Lxr(ImportanceExplainer):
     whole_run: ClassVar[bool] = True
 
     def importance(self, queries: Sequence[Query], context: Context) -> list[Floats]:
-        from cfxkit_explainers.lxr_network import explain
+        from cfxkit_explainers.lxr_network import explain, train_marker
 
-        return explain(self, queries, context)
+        marker = train_marker(
+            context,
+            hidden=self.hidden,
+            steps=self.steps,
+            learning_rate=self.learning_rate,
+            positive_weight=self.positive_weight,
+            negative_weight=self.negative_weight,
+            sparsity=self.sparsity,
+        )
+        return explain(marker, queries, context)

@@ -1,7 +1,6 @@
 """LXR's network and its training (Barkan et al., WWW 2024). B is a batch of users, and I all items."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor, nn
 
 from cfxkit import Context, Floats, Indices, Query
 from cfxkit.embedding import seeded, spread, stop_if_cancelled
-from cfxkit_explainers.lxr import Lxr
 
 _USERS_PER_STEP = 64
 
@@ -17,7 +15,8 @@ _USERS_PER_STEP = 64
 class Marker(nn.Module):
     def __init__(self, n_items: int, width: int) -> None:
         super().__init__()
-        self.history, self.target = nn.Linear(n_items, width), nn.Embedding(n_items, width)
+        self.history = nn.Linear(n_items, width)
+        self.target = nn.Embedding(n_items, width)
         self.rest = nn.Sequential(
             nn.Tanh(), nn.Linear(2 * width, width), nn.Tanh(), nn.Linear(width, n_items)
         )
@@ -30,11 +29,7 @@ class Marker(nn.Module):
         return logits
 
 
-def explain(options: Lxr, queries: Sequence[Query], context: Context) -> list[Floats]:
-    with seeded(context.seed):
-        marker = Marker(context.data.n_items, options.hidden)
-    spread(partial(_train, options, context), [marker])
-
+def explain(marker: Marker, queries: Sequence[Query], context: Context) -> list[Floats]:
     def marks(query: Query) -> Floats:
         seen = _seen([query.history], context)
         logits: Floats = marker(seen, torch.tensor([query.recommended]))[0, query.history].numpy()
@@ -43,27 +38,48 @@ def explain(options: Lxr, queries: Sequence[Query], context: Context) -> list[Fl
     return spread(marks, queries)
 
 
-def _train(options: Lxr, context: Context, marker: Marker) -> None:
+def train_marker(
+    context: Context,
+    *,
+    hidden: int,
+    steps: int,
+    learning_rate: float,
+    positive_weight: float,
+    negative_weight: float,
+    sparsity: float,
+) -> Marker:
     """On users of the whole log, so that the network does not depend on who is asked about."""
-    data, rng = context.data, context.rng("batches")
-    optimiser = torch.optim.Adam(marker.parameters(), options.learning_rate, fused=True)
+    data = context.data
+    rng = context.rng("batches")
     users = np.flatnonzero(data.train.lengths < data.n_items)
-    for _ in range(options.steps):
-        stop_if_cancelled()
-        seen = _seen([data.train.of(user) for user in rng.choice(users, _USERS_PER_STEP)], context)
+
+    def loss(marker: Marker, seen: Tensor) -> Tensor:
         scores = context.soft_scores(seen)
         targets = scores.masked_fill(seen > 0, -torch.inf).argmax(1)
+        # Scores count in standard deviations, so that the same weights suit any model's scale.
+        deviations = scores.std(1).clamp(min=1e-6)
         with torch.set_grad_enabled(True):
             marked = marker(seen, targets).sigmoid() * seen
-            # In standard deviations, so that the same weights suit any model's scale.
             with_part, without = (
-                context.soft_scores(part).gather(1, targets[:, None])[:, 0] / scores.std(1).clamp(min=1e-6)
+                context.soft_scores(part).gather(1, targets[:, None])[:, 0] / deviations
                 for part in (marked, seen - marked)
             )
-            loss = options.negative_weight * without - options.positive_weight * with_part
+            losses = negative_weight * without - positive_weight * with_part
+            return (losses + sparsity * marked.sum(1) / seen.sum(1)).mean()
+
+    def train(marker: Marker) -> Marker:
+        optimiser = torch.optim.Adam(marker.parameters(), learning_rate, fused=True)
+        for _ in range(steps):
+            stop_if_cancelled()
+            seen = _seen([data.train.of(user) for user in rng.choice(users, _USERS_PER_STEP)], context)
             optimiser.zero_grad()
-            torch.autograd.backward((loss + options.sparsity * marked.sum(1) / seen.sum(1)).mean())
-        optimiser.step()
+            torch.autograd.backward(loss(marker, seen))
+            optimiser.step()
+        return marker
+
+    with seeded(context.seed):
+        untrained = Marker(data.n_items, hidden)
+    return spread(train, [untrained])[0]
 
 
 def _seen(histories: Sequence[Indices], context: Context) -> Tensor:
