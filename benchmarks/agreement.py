@@ -27,11 +27,9 @@ class FromScratch:
     model: NeuMFModel
 
     def retrain(self, plans, steps, average, advance):
-        data, options, seeds = (
-            self.model.data,
-            self.model.options,
-            list(dict.fromkeys(plan.seed for plan in plans)),
-        )
+        data = self.model.data
+        options = self.model.options
+        seeds = list(dict.fromkeys(plan.seed for plan in plans))
         modules = [
             build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, seed) for seed in seeds
         ]
@@ -55,7 +53,8 @@ def compare(label, judged, shared):
 
 
 def main():
-    model, data = trained("ml-100k"), load("ml-100k")[1].data
+    model = trained("ml-100k")
+    data = load("ml-100k")[1].data
     sample = np.sort(np.random.default_rng(0).permutation(data.n_users)[:SAMPLE]).tolist()
 
     def check(outcomes, seed, how="retrain", trainer=model, **settings):

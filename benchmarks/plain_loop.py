@@ -21,7 +21,8 @@ class PlainLoop:
         return [self._retrain(plan, steps, number) for number, plan in enumerate(plans)]
 
     def _retrain(self, plan, steps, number):
-        data, options = self.model.data, self.model.options
+        data = self.model.data
+        options = self.model.options
         module = build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, seed=0)
         module.load_state_dict(self.model.network.to_state())
         groups = [
@@ -36,7 +37,8 @@ class PlainLoop:
             torch.from_numpy(np.delete(column, plan.without))
             for column in (data.train.users + 1, data.train.items + 1, data.train.ratings)
         )
-        generator, batches = torch.Generator().manual_seed(plan.seed + number), []
+        generator = torch.Generator().manual_seed(plan.seed + number)
+        batches = []
         for _ in range(steps):
             if not batches:
                 order = torch.randperm(len(users), generator=generator)

@@ -47,13 +47,15 @@ class NeuMF:
     """RecBole's module with autograd."""
 
     def __init__(self, data, batch_rows):
-        self.data, self.module = data, build_neumf(data.n_users, data.n_items, 16, (16, 8), 0)
-        self.positives, self.items = batch_rows // 5, torch.arange(data.n_items) + 1
+        self.data = data
+        self.module = build_neumf(data.n_users, data.n_items, 16, (16, 8), 0)
+        self.positives = batch_rows // 5
+        self.items = torch.arange(data.n_items) + 1
 
     def step(self):
         """Fused Adam at cfxkit's batch size, with negatives that are not even checked for being unseen."""
         optimiser = torch.optim.Adam(self.module.parameters(), 0.01, weight_decay=1e-6, fused=True)
-        users, items = (torch.from_numpy(own + 1) for own in (self.data.train.users, self.data.train.items))
+        users, items = (torch.from_numpy(ids + 1) for ids in (self.data.train.users, self.data.train.items))
         labels = (torch.arange(5 * self.positives) < self.positives).float()
 
         def steps(count):
@@ -76,14 +78,19 @@ class NeuMF:
 
     def accent(self, user):
         """One backward pass gives every item's derivatives, as each pair has a copy of the user's vector."""
-        own, history, top = self.module, self.data.train.of(user), self.recommend(user)
+        module = self.module
+        history = self.data.train.of(user)
+        top = self.recommend(user)
         gmf, mlp = (
             table.weight[user + 1].detach().repeat(len(self.items), 1).requires_grad_()
-            for table in (own.user_mf_embedding, own.user_mlp_embedding)
+            for table in (module.user_mf_embedding, module.user_mlp_embedding)
         )
-        hidden = own.mlp_layers(torch.cat([mlp, own.item_mlp_embedding(self.items)], 1))
-        logits = own.predict_layer(torch.cat([gmf * own.item_mf_embedding(self.items), hidden], 1))[:, 0]
-        rows, p = torch.cat(torch.autograd.grad(logits.sum(), (gmf, mlp)), 1), logits.detach().sigmoid()
+        hidden = module.mlp_layers(torch.cat([mlp, module.item_mlp_embedding(self.items)], 1))
+        logits = module.predict_layer(torch.cat([gmf * module.item_mf_embedding(self.items), hidden], 1))[
+            :, 0
+        ]
+        rows = torch.cat(torch.autograd.grad(logits.sum(), (gmf, mlp)), 1)
+        p = logits.detach().sigmoid()
         share = torch.full_like(p, 4 / (len(p) - len(history))).index_fill(0, torch.from_numpy(history), 0)
         weights = (share * len(history)).index_fill(0, torch.from_numpy(history), 1)
         curvature = rows.T @ (rows * (weights * p * (1 - p))[:, None]) + 3 * torch.eye(rows.shape[1])
@@ -100,7 +107,7 @@ class OneEditAtATime:
         self.model = model
 
     def what_if(self, history, kept):
-        return np.vstack([self.model.score_histories([history[own]]) for own in kept])
+        return np.vstack([self.model.score_histories([history[mask]]) for mask in kept])
 
 
 @functools.cache
@@ -118,7 +125,8 @@ def embedding_filter(titles):
 def clustering(mentions):
     """Embed every mention, repeats too, then PCA and HDBSCAN."""
     distinct, which = np.unique(mentions, return_inverse=True)
-    vectors, part = embedder().encode(distinct.tolist())[which], mentions[:500]
+    vectors = embedder().encode(distinct.tolist())[which]
+    part = mentions[:500]
     embedding = timed(embedder().encode, part) * len(mentions) / len(part)
     return embedding + timed(lambda: HDBSCAN(3).fit(PCA(20).fit_transform(vectors)))
 

@@ -37,13 +37,16 @@ SETTINGS = {
     "EASE, `verified`, checked": {"recommender": "ease", "methods": {"m": {"generator": "verified"}}},
 }
 RETRAINED = SETTINGS["NeuMF, `accent`"] | {"evaluate": {"retrain": {"steps": 10}}}
-LONG_HISTORY, LARGE_CATALOGUE = 20_000, 30_000
+LONG_HISTORY = 20_000
+LARGE_CATALOGUE = 30_000
 
 
 def epoch_of(run):
     """A function that trains the run's NeuMF for one more epoch."""
-    data, options = open_data(run), make_component("recommender", NEUMF).instance
-    feed = Feed(data.train, data.n_items, recipe := Recipe.of(options, data))
+    data = open_data(run)
+    options = make_component("recommender", NEUMF).instance
+    recipe = Recipe.of(options, data)
+    feed = Feed(data.train, data.n_items, recipe)
     descent = Descent(
         options.load(run.folder, data).network, recipe, feed, np.ones((1, len(data.train.items)), bool), [0]
     )
@@ -61,20 +64,25 @@ def growth():
             runs = [watch(setting | {"data": synthetic.write_log(size)}, folder) for size in SIZES]
             print(
                 label,
-                *(f"{own.run.manifest['data']}\n{own.stages}\n{own.gigabytes}" for own in runs),
+                *(
+                    f"{watched.run.manifest['data']}\n{watched.stages}\n{watched.gigabytes}"
+                    for watched in runs
+                ),
                 sep="\n",
             )
             if setting["recommender"] is NEUMF:
-                add("Loading, s", *(own.total("data") for own in runs))
+                add("Loading, s", *(watched.total("data") for watched in runs))
                 add(
                     "A NeuMF epoch, s",
-                    *median_seconds({at: epoch_of(own.run) for at, own in enumerate(runs)}, 3).values(),
+                    *median_seconds(
+                        {at: epoch_of(watched.run) for at, watched in enumerate(runs)}, 3
+                    ).values(),
                 )
-            add(f"{label}: explaining all users, s", *(own.total(*EXPLAINING) for own in runs))
-            add("The whole command, s", *(own.seconds for own in runs))
-            add("Its peak memory, GB", *(max(own.gigabytes.values()) for own in runs))
+            add(f"{label}: explaining all users, s", *(watched.total(*EXPLAINING) for watched in runs))
+            add("The whole command, s", *(watched.seconds for watched in runs))
+            add("Its peak memory, GB", *(max(watched.gigabytes.values()) for watched in runs))
         runs = [watch(RETRAINED | {"data": synthetic.write_log(size)}, folder) for size in SIZES]
-        peaks = (max(own.gigabytes.values()) for own in runs)
+        peaks = (max(watched.gigabytes.values()) for watched in runs)
         add("NeuMF, `accent`, checked by 48 short retrainings: peak memory, GB", *peaks)
     publish("speed", "growth", ["", "1 million", "10 million", "Ratio"], rows)
 
@@ -101,9 +109,9 @@ def long():
             "alone": [giant],
             "together": [*others[:60], giant, *others[60:127]],
         }
-        seconds = median_seconds({name: partial(ask, own) for name, own in batches.items()}, 3)
+        seconds = median_seconds({name: partial(ask, batch) for name, batch in batches.items()}, 3)
         label = f"{'NeuMF' if recommender is NEUMF else 'ItemKNN'}, `{generator.name}`"
-        rows.append([label, *(f"{own:.3g}" for own in seconds.values())])
+        rows.append([label, *(f"{taken:.3g}" for taken in seconds.values())])
     publish("speed", "long", ["Seconds", "127 users", "The long history alone", "All in one batch"], rows)
 
 
@@ -120,8 +128,8 @@ def workers():
             runs[count] = watch(pipeline, folder, ["--workers", count])
     assert runs["1"].run.explanations == runs["2"].run.explanations
     times = {
-        "The whole command": [own.seconds for own in runs.values()],
-        "Verification": [own.total("verify") for own in runs.values()],
+        "The whole command": [watched.seconds for watched in runs.values()],
+        "Verification": [watched.total("verify") for watched in runs.values()],
     }
     rows = [[label, f"{one:.0f}", f"{two:.0f}", f"{one / two:.2f}"] for label, (one, two) in times.items()]
     publish("speed", "workers", ["Seconds", "One worker", "Two", "Ratio"], rows)

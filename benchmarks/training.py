@@ -74,21 +74,24 @@ def recbole_epochs(data, options, settings, folder):
 
 def cfxkit_epochs(options, context):
     """A whole default fit: its seconds, its model, and each epoch's seconds so far and network."""
-    epochs, train_epochs = [], fitting.train_epochs
+    epochs = []
+    train_epochs = fitting.train_epochs
 
     def recorded(*arguments):
         for steps, network in train_epochs(*arguments):
             epochs.append((time.perf_counter() - start, network))
             yield steps, network
 
-    fitting.train_epochs, start = recorded, time.perf_counter()
+    fitting.train_epochs = recorded
+    start = time.perf_counter()
     model = options.fit(context)
     return time.perf_counter() - start, model, epochs
 
 
 def main(name):
     pipeline, context = load(name)
-    data, options = context.data, pipeline.recommender.instance
+    data = context.data
+    options = pipeline.recommender.instance
     validation = SampledRanking(data.validation, [data.train], data.n_items, seed=1)
     test = SampledRanking(data.test, [data.train, data.validation], data.n_items, seed=2)
 

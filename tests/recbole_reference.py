@@ -11,7 +11,9 @@ import numpy as np
 import scipy.sparse
 import torch
 
-np.float_, np.complex_, np.unicode_ = np.float64, np.complex128, np.str_
+np.float_ = np.float64
+np.complex_ = np.complex128
+np.unicode_ = np.str_
 scipy.sparse.dok_matrix._update = lambda matrix, new: matrix._dict.update(new)
 
 
@@ -40,7 +42,8 @@ def main(folder, cases):
         trainer = get_trainer(config["MODEL_TYPE"], name)(config, build())
         trainer.saved_model_file = folder / f"{case}.pth"
         trainer.fit(train, verbose=False)
-        model, saved = build(), torch.load(trainer.saved_model_file, weights_only=False)
+        model = build()
+        saved = torch.load(trainer.saved_model_file, weights_only=False)
         model.load_state_dict(saved["state_dict"])
         model.load_other_parameter(saved["other_parameter"])
         tops = {}

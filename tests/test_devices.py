@@ -17,7 +17,7 @@ from cfxkit_causalx.network import Network
 from cfxkit_causalx.selectors import CausalX
 from cfxkit_causalx.training import Sampler, joint_loss
 from cfxkit_recbole.descent import Descent, Feed, Recipe
-from cfxkit_recbole.zoo.descent import Descent as ZooDescent
+from cfxkit_recbole.zoo.descent import ModuleDescent
 from cfxkit_recbole.zoo.settings import with_changes
 from cfxkit_recbole.zoo.trained import Trained
 
@@ -30,8 +30,9 @@ class OneDevice(TorchFunctionMode):
     calls = 0
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        name, tensors = getattr(function, "__name__", ""), tree_leaves([arguments, options])
-        devices = {own.device.type for own in tensors if isinstance(own, torch.Tensor) and own.ndim}
+        name = getattr(function, "__name__", "")
+        tensors = tree_leaves([arguments, options])
+        devices = {value.device.type for value in tensors if isinstance(value, torch.Tensor) and value.ndim}
         if name in ("cpu", "isfinite") and arguments[0].is_meta:
             return torch.ones(arguments[0].shape)
         if "meta" in devices:
@@ -61,7 +62,8 @@ def test_the_simulated_device_notices_a_stray_tensor():
 @pytest.mark.parametrize("objective", ["bce", "mse"])
 def test_neumf_steps_stay_on_the_device_and_end_on_the_cpu(traced, objective):
     model = random_model(DATA, objective)[0]
-    recipe, kept = Recipe.of(model.options, DATA), np.ones((2, len(DATA.train.items)), bool)
+    recipe = Recipe.of(model.options, DATA)
+    kept = np.ones((2, len(DATA.train.items)), bool)
     descent = Descent(model.network, recipe, Feed(DATA.train, DATA.n_items, recipe), kept, [0, 1], "meta")
     assert [network.user_vectors.device.type for network in descent.advance(2, 1)] == ["cpu", "cpu"]
 
@@ -74,7 +76,7 @@ def test_the_selectors_loss_stays_on_the_device(traced):
 
 def test_a_recbole_models_steps_stay_on_the_device(traced):
     trained = Trained.of(with_changes("BPR", {}) | {"model": "BPR", "seed": 0}, DATA, device="meta")
-    ZooDescent(trained, 0).advance(2)
+    ModuleDescent(trained, 0).advance(2)
     assert {weights.grad.device.type for weights in trained.module.parameters()} == {"meta"}
 
 

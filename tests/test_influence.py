@@ -14,10 +14,13 @@ DEPTHS = [(5,), (6, 5), (7, 6, 4)]
 
 def squared_error_by_autograd(module, user, item, decay=0.01):
     rows = DATA.train.users == user, DATA.train.items == item
-    n, influence = rows[0].sum() + rows[1].sum(), 0
-    for side, index, own in (("user", user, rows[0]), ("item", item, rows[1])):
-        logits, vector = as_function_of(module, side, index, DATA.train.users[own], DATA.train.items[own])
-        ratings = torch.from_numpy(DATA.train.ratings[own])
+    n = rows[0].sum() + rows[1].sum()
+    influence = 0
+    for side, index, side_rows in (("user", user, rows[0]), ("item", item, rows[1])):
+        logits, vector = as_function_of(
+            module, side, index, DATA.train.users[side_rows], DATA.train.items[side_rows]
+        )
+        ratings = torch.from_numpy(DATA.train.ratings[side_rows])
 
         def losses(vector, logits=logits, ratings=ratings):
             return (logits(vector) - ratings) ** 2
@@ -39,8 +42,9 @@ def cross_entropy_by_autograd(module, user, targets, decay=0.01, negatives=2):
 
     def losses(vector):
         """Each positive's loss with that of its expected negatives."""
-        own, others = logits(vector)[history], logits(vector)[unseen]
-        positive = binary_cross_entropy_with_logits(own, torch.ones_like(own), reduction="none")
+        seen = logits(vector)[history]
+        others = logits(vector)[unseen]
+        positive = binary_cross_entropy_with_logits(seen, torch.ones_like(seen), reduction="none")
         return positive + negatives * binary_cross_entropy_with_logits(others, torch.zeros_like(others))
 
     prior = len(DATA.train.items) * (1 + negatives) * decay
@@ -79,7 +83,8 @@ def test_cross_entropy_influence_matches_autograd(hidden):
 @pytest.mark.parametrize("objective", ["mse", "bce"])
 def test_a_user_gets_the_same_numbers_alone_as_in_a_batch(objective):
     model, _ = random_model(DATA, objective)
-    scores, influences = model.score(USERS), model.influence(USERS, TARGETS)
+    scores = model.score(USERS)
+    influences = model.influence(USERS, TARGETS)
     removed = [DATA.train.of(user)[:1] for user in USERS]
     refitted = model.refit(USERS, removed).score(USERS)
     for user in USERS:

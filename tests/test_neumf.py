@@ -14,6 +14,7 @@ from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.network import Network
 from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.stopping import best_epoch
 
 DATA = dataset(taste_log())
 SMALL = NeuMF(embedding=4, hidden=(8, 4), batch_size=256, epochs=60)
@@ -54,7 +55,8 @@ def test_an_epoch_has_every_interaction_once_with_unseen_negatives():
     recipe = Recipe.of(SMALL, DATA)
     feed = Feed(DATA.train, DATA.n_items, recipe)
     batches = feed.batches(np.ones((1, len(DATA.train.items)), bool), 0)
-    positives, negatives = [], []
+    positives = []
+    negatives = []
     for _, batch in zip(range(feed.steps_per_epoch), batches, strict=False):
         positives += zip(batch.users, batch.items[0], strict=True)
         negatives += [pair for items in batch.items[1:] for pair in zip(batch.users, items, strict=True)]
@@ -82,11 +84,13 @@ def test_it_learns_ratings():
 def test_early_stopping_returns_the_best_epoch():
     qualities = [1, 3, 2, 4, 3, 3, 9]
     epochs = ((10_000 * epoch, epoch) for epoch in range(len(qualities)))
-    assert fitting._best_epoch(epochs, qualities.__getitem__, patience=2) == (4, 3)
+    assert best_epoch(epochs, qualities.__getitem__, patience=2, least_steps=0) == (4, 3)
 
 
 def test_without_a_validation_split_the_final_model_sees_every_row(monkeypatch):
-    data, rows, train_epochs = dataset(taste_log(), split="none"), [], fitting.train_epochs
+    data = dataset(taste_log(), split="none")
+    rows = []
+    train_epochs = fitting.train_epochs
     monkeypatch.setattr(
         fitting, "train_epochs", lambda *args: rows.append(len(args[3].items)) or train_epochs(*args)
     )
@@ -95,7 +99,8 @@ def test_without_a_validation_split_the_final_model_sees_every_row(monkeypatch):
 
 
 def test_the_seed_alone_decides_the_model_and_torch_is_left_as_it_was():
-    options, threads = attrs.evolve(SMALL, epochs=3), torch.get_num_threads()
+    options = attrs.evolve(SMALL, epochs=3)
+    threads = torch.get_num_threads()
     state = torch.get_rng_state()
     first = options.fit(Context(DATA, seed=1)).score(np.arange(9))
     assert torch.equal(torch.get_rng_state(), state)
@@ -137,10 +142,8 @@ def test_weights_are_matched_to_the_data_by_id(tmp_path):
     model, _ = random_model(DATA)
     model.save(tmp_path)
     part = from_histories({"u7": ["i30", "i2"], "u41": ["i9"]})
-    users, items = (
-        [DATA.user_ids.index(name) for name in part.user_ids],
-        list(map(DATA.item_ids.index, part.item_ids)),
-    )
+    users = [DATA.user_ids.index(name) for name in part.user_ids]
+    items = list(map(DATA.item_ids.index, part.item_ids))
     expected = model.score(np.array(users))[:, items]
     np.testing.assert_allclose(model.options.load(tmp_path, part).score(np.arange(2)), expected, atol=1e-6)
 

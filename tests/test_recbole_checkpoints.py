@@ -73,7 +73,8 @@ def test_the_top_ten_is_recbole_s_even_once_the_checkpoint_is_gone(folder, case)
     copy = shutil.copy(folder / f"{case}.pth", "copy.pth")
     finished = run(copy, folder / "log")
     Path(copy).unlink()
-    questions, expected = cfxkit.Questions(finished.folder), json.loads((folder / f"{case}.json").read_text())
+    questions = cfxkit.Questions(finished.folder)
+    expected = json.loads((folder / f"{case}.json").read_text())
     assert len(expected) > 50
     assert {user: questions.recommend(user).items for user in expected} == expected
 

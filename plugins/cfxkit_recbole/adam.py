@@ -7,14 +7,22 @@ from torch.optim.adam import adam
 
 class FlatAdam:
     def __init__(self, values: Tensor, gradient: Tensor, learning_rate: float, decay: float) -> None:
-        self._tensors = [values], [gradient], [torch.zeros_like(values)], [torch.zeros_like(values)]
-        self._steps, self._learning_rate, self._decay = [values.new_zeros(())], learning_rate, decay
+        self._values = values
+        self._gradient = gradient
+        self._first_moment = torch.zeros_like(values)
+        self._second_moment = torch.zeros_like(values)
+        self._steps = values.new_zeros(())
+        self._learning_rate = learning_rate
+        self._decay = decay
 
     def step(self) -> None:
         adam(
-            *self._tensors,
+            [self._values],
+            [self._gradient],
+            [self._first_moment],
+            [self._second_moment],
             max_exp_avg_sqs=[],
-            state_steps=self._steps,
+            state_steps=[self._steps],
             fused=True,
             amsgrad=False,
             beta1=0.9,

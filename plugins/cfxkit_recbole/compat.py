@@ -1,10 +1,13 @@
-"""Everything that touches RecBole, with each workaround and its reason."""
+"""Every import of RecBole's code, with each workaround and its reason.
+
+Its files of default settings are read, without importing it, in `zoo.settings`.
+"""
 
 import importlib
 import warnings
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from unittest import mock
 
 import numpy as np
@@ -60,20 +63,25 @@ class _Interactions:
     """Stands in for RecBole's Dataset in a model's constructor. Row and column 0 are padding."""
 
     def __init__(self, settings: Mapping[str, Any], train: Histories, n_items: int, order: Indices) -> None:
-        self.user_num, self.item_num, self._train, self._order = train.n_users + 1, n_items + 1, train, order
+        self.user_num = train.n_users + 1
+        self.item_num = n_items + 1
+        self._train = train
+        self._order = order
         self.num = {settings["USER_ID_FIELD"]: self.user_num, settings["ITEM_ID_FIELD"]: self.item_num}.get
         self.field2seqlen = {"item_id_list": settings["MAX_ITEM_LIST_LENGTH"]}
 
-    def inter_matrix(self, form: str = "coo") -> Any:
-        entries = np.ones(len(self._train.items), np.float32), (self._train.users + 1, self._train.items + 1)
-        return getattr(sparse.coo_matrix(entries, (self.user_num, self.item_num)), f"to{form}")()
+    def inter_matrix(self, form: Literal["coo", "csr"] = "coo") -> Any:
+        ones = np.ones(len(self._train.items), np.float32)
+        positions = (self._train.users + 1, self._train.items + 1)
+        return sparse.coo_matrix((ones, positions), (self.user_num, self.item_num)).asformat(form)
 
     def history_item_matrix(self, max_history_len: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The random part of each history that RecBole takes, given the same seed and order of rows.
 
         Autoencoders ask for all of it, padded to the longest. They get nothing, and are fed batch by batch.
         """
-        train, width = self._train, min(max_history_len or 0, int(self._train.lengths.max()))
+        train = self._train
+        width = min(max_history_len or 0, int(train.lengths.max()))
         rows = np.argsort(self._order, kind="stable")[torch.randperm(len(self._order)).numpy()]
         shuffled = Histories.group(
             train.users[rows], train.items[rows] + 1, train.ratings[rows], train.n_users
@@ -125,11 +133,14 @@ def filter_and_split(
 
     class InMemory(Dataset):  # type: ignore[misc]
         def _load_data(self, *_: Any) -> None:
-            self.inter_feat, self.item_feat, self.user_feat = tables["inter"], tables.get("item"), None
+            self.inter_feat = tables["inter"]
+            self.item_feat = tables.get("item")
+            self.user_feat = None
             for field in self.inter_feat:
                 is_id = field in (self.uid_field, self.iid_field, "row")
                 self.field2type[field] = FeatureType.TOKEN if is_id else FeatureType.FLOAT
-                self.field2source[field], self.field2seqlen[field] = FeatureSource.INTERACTION, 1
+                self.field2source[field] = FeatureSource.INTERACTION
+                self.field2seqlen[field] = 1
             self.field2source[self.iid_field] = (
                 FeatureSource.ITEM_ID if "item" in tables else FeatureSource.INTERACTION
             )

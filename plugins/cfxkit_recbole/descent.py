@@ -10,8 +10,9 @@ from torch import Tensor
 from cfxkit import Dataset, Histories, Mask, UnseenSampler, spans
 from cfxkit.embedding import CrossEntropy, Objective, SquaredError, stop_if_cancelled
 from cfxkit_recbole.adam import FlatAdam
+from cfxkit_recbole.averaging import RunningMean
 from cfxkit_recbole.network import Network
-from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.options import NeuMFOptions
 from cfxkit_recbole.stack import Batch, Stack
 
 _STEPS_BETWEEN_AVERAGING = 4
@@ -25,7 +26,7 @@ class Recipe:
     """Rows in a batch, negatives included."""
 
     @classmethod
-    def of(cls, options: NeuMF, data: Dataset) -> "Recipe":
+    def of(cls, options: NeuMFOptions, data: Dataset) -> "Recipe":
         decay = options.decay_for(data)
         objective = (
             CrossEntropy(decay, options.negatives) if options.objective == "bce" else SquaredError(decay)
@@ -37,7 +38,9 @@ class Feed:
     """Endless shuffled batches of a log. An epoch's negatives are drawn all at once."""
 
     def __init__(self, train: Histories, n_items: int, recipe: Recipe) -> None:
-        self._train, self._rows, self._negatives = train, np.arange(len(train.items)), 0
+        self._train = train
+        self._rows = np.arange(len(train.items))
+        self._negatives = 0
         if isinstance(recipe.objective, CrossEntropy):
             self._negatives = recipe.objective.negatives
             self._sampler = UnseenSampler(train.users, train.items, train.n_users, n_items)
@@ -48,7 +51,9 @@ class Feed:
 
     def batches(self, kept: Mask, seed: int) -> Iterator[Batch]:
         """`kept` [copies, rows] marks the rows each copy learns from. A row's negatives go with it."""
-        rng, rows, train = np.random.default_rng(seed), self._rows, self._train
+        rng = np.random.default_rng(seed)
+        rows = self._rows
+        train = self._train
         labels = np.eye(1 + self._negatives, 1, dtype=np.float32)
         # Batches are evened out, so that no epoch ends on a noisy scrap.
         size = -(-len(rows) // self.steps_per_epoch)
@@ -87,7 +92,9 @@ class Descent:
         runs = itertools.groupby(range(len(kept)), seeds.__getitem__)
         self._batches = zip(*(feed.batches(kept[list(copies)], seed) for seed, copies in runs), strict=True)
         self._loss_slope = _cross_entropy if isinstance(recipe.objective, CrossEntropy) else _squared_error
-        values, gradient, cut = self._stack.values, self._stack.gradient, self._stack.first_bias
+        values = self._stack.values
+        gradient = self._stack.gradient
+        cut = self._stack.first_bias
         self._optimisers = (
             FlatAdam(values[:cut], gradient[:cut], recipe.learning_rate, recipe.objective.decay),
             FlatAdam(values[cut:], gradient[cut:], recipe.learning_rate, decay=0),
@@ -95,7 +102,7 @@ class Descent:
 
     def advance(self, steps: int, averaged: int) -> list[Network]:
         """Take steps, and return each copy's mean weights over the last `averaged` of them, or its last."""
-        mean, count = self._stack.values.clone(), 0
+        mean = RunningMean([self._stack.values])
         for step, batches in enumerate(itertools.islice(self._batches, steps)):
             stop_if_cancelled()
             self._stack.differentiate(batches, self._loss_slope)
@@ -103,9 +110,8 @@ class Descent:
                 optimiser.step()
             left = steps - 1 - step
             if left < max(averaged, 1) and left % _STEPS_BETWEEN_AVERAGING == 0:
-                count += 1
-                mean.lerp_(self._stack.values, 1 / count)
-        return self._stack.networks(mean)
+                mean.update()
+        return self._stack.networks(mean.means[0])
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:

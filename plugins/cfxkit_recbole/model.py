@@ -11,7 +11,7 @@ from cfxkit import MODEL_FILE, Dataset, Retrainable, Retraining, Weights
 from cfxkit.embedding import EmbeddingModel, spread
 from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.network import Network
-from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.options import NeuMFOptions
 from cfxkit_recbole.storage import read_state, write_state
 
 # A stack should be wide enough to share the overhead of a step, and narrow enough for the processor's cache.
@@ -22,14 +22,14 @@ _COPIES_PER_STACK = (4, 16)
 @frozen(eq=False, slots=False)
 class NeuMFModel(EmbeddingModel, Retrainable):
     network: Network
-    options: NeuMF
+    options: NeuMFOptions
 
     @classmethod
-    def of(cls, network: Network, options: NeuMF, data: Dataset) -> "NeuMFModel":
+    def of(cls, network: Network, options: NeuMFOptions, data: Dataset) -> "NeuMFModel":
         return cls(network, Recipe.of(options, data).objective, data, network, options)
 
     @classmethod
-    def read(cls, path: Path, options: NeuMF, data: Dataset) -> "NeuMFModel":
+    def read(cls, path: Path, options: NeuMFOptions, data: Dataset) -> "NeuMFModel":
         return cls.of(Network.from_arrays(read_state(path, options, data)), options, data)
 
     @property
@@ -43,12 +43,10 @@ class NeuMFModel(EmbeddingModel, Retrainable):
     def retrained_weights(
         self, plans: Sequence[Retraining], steps: int | None, average: bool
     ) -> list[Weights]:
-        total, kept = (
-            steps or self.options.retrain_steps_for(self.data),
-            np.ones((len(plans), len(self.data.train.items)), bool),
-        )
-        for own, plan in zip(kept, plans, strict=True):
-            own[plan.without] = False
+        total = steps or self.options.retrain_steps_for(self.data)
+        kept = np.ones((len(plans), len(self.data.train.items)), bool)
+        for kept_rows, plan in zip(kept, plans, strict=True):
+            kept_rows[plan.without] = False
 
         def train(seeds: list[int]) -> list[Network]:
             descent = Descent(self.network, self._recipe, self._feed, kept, seeds, plans[0].device)

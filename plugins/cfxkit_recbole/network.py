@@ -1,7 +1,7 @@
 """The weights of RecBole's NeuMF, with its logits and their derivatives in closed form.
 
 RecBole's `forward` takes one row per user-item pair, and repeats each side's share of the first layer
-for every pair. Here that share is worked out once, and activations are [batch, width, pairs].
+for every pair. Here that share is computed once, and activations are [batch, width, pairs].
 """
 
 from collections.abc import Mapping
@@ -42,7 +42,8 @@ class Network:
             torch.cat([state[table_name(side, tower)] for tower in TOWERS], 1)[1:] for side in SIDES
         )
         layers = [name for name in map(layer_name, range(len(state))) if f"{name}.weight" in state]
-        output, embedding = state[f"{OUTPUT}.weight"], users.shape[1] // 2
+        output = state[f"{OUTPUT}.weight"]
+        embedding = users.shape[1] // 2
         weights = (*(state[f"{name}.weight"] for name in layers), output[:, embedding:])
         biases = tuple(state[f"{name}.bias"] for name in [*layers, OUTPUT])
         return cls(users, items, output[0, :embedding], weights, biases)
@@ -114,9 +115,8 @@ class Network:
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
             activations.append(hidden.relu_())
             hidden = _times(weight, hidden).add_(bias[:, None])
-        return hidden.baddbmm_(gmf[:, None], partners[:, :embedding].expand(len(gmf), -1, -1))[
-            :, 0
-        ], activations
+        hidden.baddbmm_(gmf[:, None], partners[:, :embedding].expand(len(gmf), -1, -1))
+        return hidden[:, 0], activations
 
     def _jacobian(self, vectors: Tensor, first_layer: Tensor, partners: Tensor) -> tuple[Tensor, Tensor]:
         logits, activations = self._forward(vectors, first_layer, partners)

@@ -23,7 +23,7 @@ class Batch:
     users: Indices
     """[P]"""
     items: Indices
-    """[m, P]: the interactions' own items, then any negatives."""
+    """[m, P]: the interactions' items, then any negatives."""
     targets: Floats
     """[m, P], or [m, 1] where they are the same for every interaction."""
     weights: Floats
@@ -41,7 +41,8 @@ class _Parts:
         pieces = flat.split_with_sizes([shape.numel() for shape in shapes])
         views = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
         self.user_gmf, self.user_mlp, self.item_gmf, self.item_mlp, self.gmf, *layers = views
-        self.weights, self.biases = layers[: len(layers) // 2], layers[len(layers) // 2 :]
+        self.weights = layers[: len(layers) // 2]
+        self.biases = layers[len(layers) // 2 :]
 
 
 class _Lookup:
@@ -49,20 +50,19 @@ class _Lookup:
 
     def __init__(self, rows: Indices, sharing: list[int], size: int, device: str) -> None:
         """`rows` [batches, n] are read by `sharing` copies each, from tables of `size` rows."""
-        self._copies, n = sum(sharing), rows.shape[1]
+        self._copies = sum(sharing)
+        n = rows.shape[1]
         order = stable_order(rows)
-        counts = np.array([np.bincount(own, minlength=size) for own in rows])
+        counts = np.array([np.bincount(batch_rows, minlength=size) for batch_rows in rows])
 
         def flat(indices: Indices, stride: int) -> Tensor:
             by_copy = indices.astype(np.int32).repeat(sharing, axis=0)
             by_copy += np.arange(0, self._copies * stride, stride, dtype=np.int32)[:, None]
             return torch.from_numpy(by_copy.ravel()).to(device)
 
-        self._rows, self._order, self._starts = (
-            flat(rows, size),
-            flat(order, n),
-            flat(counts.cumsum(1) - counts, n),
-        )
+        self._rows = flat(rows, size)
+        self._order = flat(order, n)
+        self._starts = flat(counts.cumsum(1) - counts, n)
 
     def read(self, table: Tensor) -> Tensor:
         """[R, n, width] out of [R, size, width]."""
@@ -83,7 +83,8 @@ class Stack:
         self._shapes = [start.shape for start in starts]
         self.values = torch.cat([start.flatten() for start in starts]).to(device)
         self.gradient = torch.zeros_like(self.values)
-        self._value, self._slope = _Parts(self.values, self._shapes), _Parts(self.gradient, self._shapes)
+        self._value = _Parts(self.values, self._shapes)
+        self._slope = _Parts(self.gradient, self._shapes)
         self.first_bias = len(self.values) - sum(bias.numel() for bias in self._value.biases)
         """Weight decay applies to the values before this index."""
 
@@ -103,37 +104,33 @@ class Stack:
 
     def differentiate(self, batches: Sequence[Batch], loss_slope: LossSlope) -> None:
         """Set `gradient` to that of each copy's loss. The batches, of one size, serve the copies in turn."""
-        value, slope, sharing = self._value, self._slope, [len(batch.weights) for batch in batches]
-        (m, p), (r, _, d) = batches[0].items.shape, value.gmf.shape
-        users = _Lookup(
-            np.array([batch.users for batch in batches]), sharing, value.user_gmf.shape[1], self._device
-        )
-        items = _Lookup(
-            np.array([batch.items.ravel() for batch in batches]),
-            sharing,
-            value.item_gmf.shape[1],
-            self._device,
-        )
-        targets = torch.from_numpy(np.array([batch.targets for batch in batches]).repeat(sharing, axis=0)).to(
-            self._device
-        )
-        row_weights = torch.from_numpy(np.concatenate([batch.weights for batch in batches])[:, None]).to(
-            self._device
-        )
+        value = self._value
+        slope = self._slope
+        sharing = [len(batch.weights) for batch in batches]
+        m, p = batches[0].items.shape
+        r, _, d = value.gmf.shape
+        user_rows = np.array([batch.users for batch in batches])
+        item_rows = np.array([batch.items.ravel() for batch in batches])
+        users = _Lookup(user_rows, sharing, value.user_gmf.shape[1], self._device)
+        items = _Lookup(item_rows, sharing, value.item_gmf.shape[1], self._device)
+        targets = self._on_device(np.array([batch.targets for batch in batches]).repeat(sharing, axis=0))
+        row_weights = self._on_device(np.concatenate([batch.weights for batch in batches])[:, None])
         from_user, from_item = value.weights[0].chunk(2, 2)
 
         def per_interaction(rows: Tensor) -> Tensor:
             return rows.view(r, m, p, -1).sum(1) if m > 1 else rows.view(r, p, -1)
 
-        # Items repeat within a batch, so their share of the first layer is worked out on the table.
+        # Items repeat within a batch, so their share of the first layer is computed on the table.
         user_mlp = users.read(value.user_mlp)
         first = items.read(torch.baddbmm(value.biases[0].mT, value.item_mlp, from_item.mT))
         first.view(r, m, p, -1).add_(torch.bmm(user_mlp, from_user.mT)[:, None])
-        hidden, activations = first.mT, []  # [R, width, mP]
+        hidden = first.mT  # [R, width, mP]
+        activations = []
         for weight, bias in zip(value.weights[1:], value.biases[1:], strict=True):
             activations.append(hidden.relu_())
             hidden = torch.bmm(weight, hidden).add_(bias)
-        user_gmf, item_gmf = users.read(value.user_gmf), items.read(value.item_gmf).view(r, m, p, d)
+        user_gmf = users.read(value.user_gmf)
+        item_gmf = items.read(value.item_gmf).view(r, m, p, d)
         products = item_gmf * user_gmf[:, None]
         logits = hidden.baddbmm_(value.gmf, products.view(r, m * p, d).mT)
         error = loss_slope(logits.view(r, m, p), targets).mul_(row_weights)
@@ -147,15 +144,20 @@ class Stack:
         )
 
         for layer in range(len(activations), 0, -1):
-            below, weight = activations[layer - 1], value.weights[layer]
+            below = activations[layer - 1]
+            weight = value.weights[layer]
             torch.bmm(delta, below.mT, out=slope.weights[layer])
             torch.sum(delta, 2, keepdim=True, out=slope.biases[layer])
             # The first layer's rows are contiguous, as the tables need; the later layers' columns are.
             delta = through_relu(
                 torch.bmm(weight.mT, delta) if layer > 1 else torch.bmm(delta.mT, weight).mT, below
             )
-        by_user, by_item = per_interaction(delta.mT), items.totals(delta.mT)
+        by_user = per_interaction(delta.mT)
+        by_item = items.totals(delta.mT)
         torch.sum(by_user, 1, out=slope.biases[0][..., 0])
         torch.cat([by_user.mT @ user_mlp, by_item.mT @ value.item_mlp], 2, out=slope.weights[0])
         slope.user_mlp.copy_(users.totals(by_user @ from_user))
         torch.bmm(by_item, from_item, out=slope.item_mlp)
+
+    def _on_device(self, array: Floats) -> Tensor:
+        return torch.from_numpy(array).to(self._device)

@@ -10,18 +10,18 @@ from safetensors import SafetensorError, safe_open
 
 from cfxkit import Dataset, Floats, InputError
 from cfxkit_recbole.names import SIDES, TOWERS, expected_shapes, table_name
-from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.options import NeuMFOptions
 
 _PADDING = "[PAD]"
 
 
-def write_state(path: Path, state: dict[str, Floats], options: NeuMF, data: Dataset) -> None:
+def write_state(path: Path, state: dict[str, Floats], options: NeuMFOptions, data: Dataset) -> None:
     ids = {"user_ids": [_PADDING, *data.user_ids], "item_ids": [_PADDING, *data.item_ids]}
     metadata = {name: json.dumps(value) for name, value in (ids | {"loss": _loss(options, data)}).items()}
     path.write_bytes(safetensors.numpy.save(state, metadata))
 
 
-def read_state(path: Path, options: NeuMF, data: Dataset) -> dict[str, Floats]:
+def read_state(path: Path, options: NeuMFOptions, data: Dataset) -> dict[str, Floats]:
     """The file's weights, with table rows in the order of `data` after the padding row."""
     try:
         with safe_open(path, "numpy") as file:
@@ -35,11 +35,12 @@ def read_state(path: Path, options: NeuMF, data: Dataset) -> dict[str, Floats]:
         raise InputError(f"{path} is not a readable safetensors file: {error}") from None
 
     # Influence is derived from the loss, so other settings would give wrong estimates without a sign.
-    if wrong := [
+    wrong = [
         f"{name} = {json.dumps(loss[name])}"
-        for name, own in _loss(options, data).items()
-        if loss.get(name, own) != own
-    ]:
+        for name, configured in _loss(options, data).items()
+        if loss.get(name, configured) != configured
+    ]
+    if wrong:
         raise InputError(f"{path} was trained with {', '.join(wrong)}. Set the same under [recommender].")
     _check_tensors(
         path, state, expected_shapes(len(ids["user"]), len(ids["item"]), options.embedding, options.hidden)
@@ -50,14 +51,15 @@ def read_state(path: Path, options: NeuMF, data: Dataset) -> dict[str, Floats]:
     return state
 
 
-def _loss(options: NeuMF, data: Dataset) -> dict[str, str | float]:
+def _loss(options: NeuMFOptions, data: Dataset) -> dict[str, str | float]:
     sampling = {"negatives": options.negatives} if options.objective == "bce" else {}
     return {"objective": options.objective, "weight_decay": options.decay_for(data), **sampling}
 
 
 def _check_tensors(path: Path, state: dict[str, Floats], expected: dict[str, tuple[int, ...]]) -> None:
     for name in expected | state:
-        found, wanted = state[name].shape if name in state else "absent", expected.get(name, "absent")
+        found = state[name].shape if name in state else "absent"
+        wanted = expected.get(name, "absent")
         if found != wanted:
             raise InputError(
                 f"{path} does not match recommender.embedding and recommender.hidden: "
@@ -69,7 +71,8 @@ def _check_tensors(path: Path, state: dict[str, Floats], expected: dict[str, tup
 
 def _rows(path: Path, side: str, stored: list[str], wanted: Sequence[str]) -> list[int]:
     index = {name: row for row, name in enumerate(stored) if row}
-    if unknown := [name for name in wanted if name not in index]:
+    unknown = [name for name in wanted if name not in index]
+    if unknown:
         raise InputError(
             f"{path} never saw {len(unknown):,} of the data's {side}s, such as {unknown[0]!r}. "
             "Use the data that it was trained on, or drop recommender.weights to train anew."

@@ -24,7 +24,7 @@ from cfxkit import (
 )
 from cfxkit.embedding import CrossEntropy, DotProduct, EmbeddingModel, Pairwise, Scorer
 from cfxkit_recbole.network import Network
-from cfxkit_recbole.zoo.descent import negatives_of, train_on
+from cfxkit_recbole.zoo.descent import fine_tune, negatives_of
 from cfxkit_recbole.zoo.trained import Trained
 
 _SEQUENCES_AT_ONCE = 256
@@ -41,7 +41,7 @@ class _Retrainable(Retrainable):
     def retrained_weights(
         self, plans: Sequence[Retraining], steps: int | None, average: bool
     ) -> list[Weights]:
-        return [train_on(self.trained, plan, steps, average).weights for plan in plans]
+        return [fine_tune(self.trained, plan, steps, average).weights for plan in plans]
 
     def with_weights(self, weights: Weights, plan: Retraining) -> Model:
         return self._like(
@@ -67,13 +67,14 @@ class _Plain(_Retrainable):
 class _Pooled(_Plain):
     def influence(self, users: Indices, items: Indices) -> list[Floats]:
         """Through the pooled history alone, with the user's own embedding as it is."""
-        module, results = self.trained.module, []
+        module = self.trained.module
+        results = []
         for user, targets in zip(users.tolist(), items, strict=True):
             history = self.trained.data.train.of(user) + 1
             pooled = module.history_item_id[user + 1, : module.history_item_len[user + 1]]
             edits = pooled * (torch.arange(-1, len(pooled))[:, None] != torch.arange(len(pooled)))
-            own = module.user_emb.weight[user + 1].expand(len(edits), -1)
-            vectors = module.get_UI_aggregation(own, module.item_emb(edits), (edits > 0).sum(1))
+            user_vectors = module.user_emb.weight[user + 1].expand(len(edits), -1)
+            vectors = module.get_UI_aggregation(user_vectors, module.item_emb(edits), (edits > 0).sum(1))
             scores = module.get_cos(vectors, module.item_emb.weight[targets + 1][None]).numpy()
             results.append((scores[:1] - scores[1:]).T @ (pooled.numpy()[:, None] == history))
         return results
@@ -116,7 +117,8 @@ class _Autoencoder(_Retrainable, HistoryModel):
         )
 
     def slopes(self, history: Indices, items: Indices) -> Floats:
-        weights, whole = self._narrowed(history, items), torch.ones(1, len(history))
+        weights = self._narrowed(history, items)
+        whole = torch.ones(1, len(history))
         if len(history) < _SHORTEST_DIFFERENTIATED:
             scores = self._decode(torch.cat([whole, whole - torch.eye(len(history))]), weights)
             return (scores[:1] - scores[1:]).T.numpy()
@@ -125,10 +127,10 @@ class _Autoencoder(_Retrainable, HistoryModel):
 
     def _narrowed(self, history: Indices, items: Indices | None = None) -> dict[str, Tensor]:
         """The first layer for only these inputs, and the last for only these outputs: most of the work."""
-        layers = [
-            (name, own) for name, own in self.trained.module.named_modules() if type(own) is torch.nn.Linear
-        ]
-        (first, entering), (last, leaving) = layers[0], layers[-1]
+        modules = self.trained.module.named_modules()
+        layers = [(name, layer) for name, layer in modules if type(layer) is torch.nn.Linear]
+        first, entering = layers[0]
+        last, leaving = layers[-1]
         weights = {f"{first}.weight": entering.weight.index_select(1, torch.from_numpy(history + 1))}
         if items is not None:
             weights |= {f"{last}.{name}": tensor[items + 1] for name, tensor in leaving.named_parameters()}
@@ -148,7 +150,8 @@ class _Sequence(_Retrainable, HistoryModel):
         """An empty history, for which the model has no answer, scores everything alike."""
         # Edits of items older than the window leave it the same.
         windows, which = np.unique(self.trained.windows(histories), axis=0, return_inverse=True)
-        scores, real = np.zeros((len(windows), self.data.n_items), np.float32), np.flatnonzero(windows[:, 0])
+        scores = np.zeros((len(windows), self.data.n_items), np.float32)
+        real = np.flatnonzero(windows[:, 0])
         for span in spans(len(real), _SEQUENCES_AT_ONCE):
             batch = self.trained.sequences(windows[real[span]])
             scores[real[span]] = _without_padding(

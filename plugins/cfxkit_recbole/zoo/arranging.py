@@ -21,7 +21,8 @@ _SPLITS = ("train", "validation", "test")
 
 def arrange(log: Log, path: Path, split: bool) -> Log:
     """A log that has its own split is taken as it is, as RecBole takes its benchmark files."""
-    checkpoint, frame = read_checkpoint(path), log.interactions.reset_index(drop=True)
+    checkpoint = read_checkpoint(path)
+    frame = log.interactions.reset_index(drop=True)
     settings = checkpoint.settings
     if "split" not in frame:
         if settings.get("benchmark_filename"):
@@ -51,18 +52,19 @@ def arrange(log: Log, path: Path, split: bool) -> Log:
 
 def _tables(log: Log, frame: pd.DataFrame, settings: dict[str, Any], path: Path) -> dict[str, pd.DataFrame]:
     item_codes, items = pd.factorize(frame["item"])
-    item, loaded = settings["ITEM_ID_FIELD"], (settings.get("load_col") or {}).get("inter")
+    item = settings["ITEM_ID_FIELD"]
+    loaded = (settings.get("load_col") or {}).get("inter")
     inter = pd.DataFrame(
         {settings["USER_ID_FIELD"]: pd.factorize(frame["user"])[0], item: item_codes, "row": frame.index}
     )
     for role, field in (("rating", settings["RATING_FIELD"]), ("timestamp", settings["TIME_FIELD"])):
         if role in frame and (loaded in (None, "*") or field in loaded):
             inter[field] = pd.to_numeric(frame[role]).astype(float)
-    needed = [
-        *(settings.get("val_interval") or {}),
-        *[settings["TIME_FIELD"]] * (settings["eval_args"]["order"] == "TO"),
-    ]
-    if missing := [field for field in needed if field not in inter or field in inter.columns[:2]]:
+    needed = list(settings.get("val_interval") or {})
+    if settings["eval_args"]["order"] == "TO":
+        needed.append(settings["TIME_FIELD"])
+    missing = [field for field in needed if field not in inter or field in inter.columns[:2]]
+    if missing:
         raise InputError(
             f"{path} was trained on a log filtered or ordered by {missing[0]}, which cfxkit lacks here."
         )

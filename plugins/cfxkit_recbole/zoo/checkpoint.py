@@ -113,7 +113,8 @@ def _read(path: Path, *_version: int) -> Checkpoint:
         raise
     except Exception as error:
         raise InputError(f"{path} cannot be opened as a RecBole checkpoint: {error}.") from None
-    if broken := [name for name, tensor in weights.items() if not np.isfinite(tensor).all()]:
+    broken = [name for name, tensor in weights.items() if not np.isfinite(tensor).all()]
+    if broken:
         raise InputError(f"{path}: {broken[0]} holds NaN or infinite values.")
     return Checkpoint(settings, weights)
 

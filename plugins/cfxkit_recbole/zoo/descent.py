@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cfxkit import Indices, InputError, Retraining, UnseenSampler, spans
 from cfxkit.embedding import seeded, spread, stop_if_cancelled
+from cfxkit_recbole.averaging import RunningMean
 from cfxkit_recbole.zoo.trained import Trained
 
 _LEAST_RETRAINING_STEPS = 200
@@ -21,11 +22,13 @@ def negatives_of(trained: Trained) -> int:
     return count if isinstance(count, int) else 1
 
 
-class Descent:
+class ModuleDescent:
     """An example is a user for an autoencoder, and an interaction for the others."""
 
     def __init__(self, trained: Trained, seed: int) -> None:
-        self._trained, self._rng, settings = trained, np.random.default_rng(seed), trained.settings
+        self._trained = trained
+        self._rng = np.random.default_rng(seed)
+        settings = trained.settings
         train = trained.data.train
         self._sampler = UnseenSampler(train.users, train.items, train.n_users, trained.data.n_items)
         usable = self._sampler.unseen_counts[train.users] > 0
@@ -46,13 +49,28 @@ class Descent:
             fused=True,
         )
 
-    def advance(self, steps: int) -> None:
-        module, device = self._trained.module.train().requires_grad_(True), self._trained.device
+    def advance(self, steps: int, averaged: int = 0) -> None:
+        """Take steps, and leave the module with its mean weights over the last `averaged` of them."""
+        self._take_steps(steps - averaged)
+        if not averaged:
+            return
+        parameters = list(self._trained.module.parameters())
+        mean = RunningMean(parameters)
+        mean.update()
+        for _ in range(averaged):
+            self._take_steps(1)
+            mean.update()
+        for parameter, values in zip(parameters, mean.means, strict=True):
+            parameter.data = values
+
+    def _take_steps(self, steps: int) -> None:
+        module = self._trained.module.train().requires_grad_(True)
+        device = self._trained.device
         with torch.set_grad_enabled(True), seeded(int(self._rng.integers(1 << 62)), device):
             for batch in islice(self._batches, steps):
                 stop_if_cancelled()
                 self._optimiser.zero_grad()
-                losses = module.calculate_loss({name: own.to(device) for name, own in batch.items()})
+                losses = module.calculate_loss({name: column.to(device) for name, column in batch.items()})
                 loss: Any = sum(losses) if isinstance(losses, tuple) else losses
                 if not loss.isfinite():
                     raise InputError("Training diverged. Lower learning_rate in recommender.settings.")
@@ -66,17 +84,18 @@ class Descent:
             yield from (self._batch(shuffled[span]) for span in spans(len(shuffled), self._size))
 
     def _batch(self, examples: Indices) -> dict[str, Tensor]:
-        trained, module, train = self._trained, self._trained.module, self._trained.data.train
+        trained = self._trained
+        module = trained.module
+        train = trained.data.train
         if trained.family == "autoencoder":
             return {module.USER_ID: torch.from_numpy(examples + 1)}
         rows = np.tile(examples, negatives_of(trained))
-        users, items = train.users[rows], train.items[rows]
+        users = train.users[rows]
+        items = train.items[rows]
         negatives = self._sampler.draw(users, 1, self._rng)[:, 0]
         if trained.family == "neumf":
-            users, items = (
-                np.append(train.users[examples], users),
-                np.append(train.items[examples], negatives),
-            )
+            users = np.append(train.users[examples], users)
+            items = np.append(train.items[examples], negatives)
         fields = {module.USER_ID: users, module.ITEM_ID: items, module.NEG_ITEM_ID: negatives}
         batch = {name: torch.from_numpy(values + 1) for name, values in fields.items()}
         if trained.family == "neumf":
@@ -87,24 +106,17 @@ class Descent:
         return batch
 
 
-def train_on(trained: Trained, plan: Retraining, steps: int | None, average: bool) -> Trained:
-    """A copy that goes on from the fitted weights without the plan's rows, which also leave any graph."""
+def fine_tune(trained: Trained, plan: Retraining, steps: int | None, average: bool) -> Trained:
+    """A copy that continues from the fitted weights without the plan's rows, which also leave any graph."""
     data = trained.data.without_rows(plan.without)
     if trained.family == "linear":
         return Trained.of(trained.settings, data)
 
     def train(copy: Trained) -> Trained:
-        descent = Descent(copy, plan.seed)
+        descent = ModuleDescent(copy, plan.seed)
         total = steps or max(_LEAST_RETRAINING_STEPS, descent.steps_per_epoch)
-        averaged, parameters = total // 2 * average, list(copy.module.parameters())
-        descent.advance(total - averaged)
-        means = [parameter.clone() for parameter in parameters]
-        for count in range(2, averaged + 2):
-            descent.advance(1)
-            for mean, parameter in zip(means, parameters, strict=True):
-                mean.lerp_(parameter, 1 / count)
-        for mean, parameter in zip(means, parameters, strict=True):
-            parameter.data, parameter.grad = mean, None
+        descent.advance(total, averaged=total // 2 if average else 0)
+        copy.module.zero_grad()
         return copy
 
     return spread(train, [Trained.of(trained.settings, data, trained.weights, plan.device)])[0]

@@ -99,6 +99,7 @@ class RecBole:
         from cfxkit_recbole.zoo.trained import Trained
 
         weights = unpack(folder / MODEL_FILE)
-        if (settings := weights.pop("settings"))["model"] != self.model:
+        settings = weights.pop("settings")
+        if settings["model"] != self.model:
             raise InputError(f"{folder} does not hold a {self.model}.")
         return adapt(Trained.of(settings, data, weights))
