@@ -63,7 +63,8 @@ def test_metrics_follow_their_definitions(pipeline):
     log = taste_log(90).assign(user=lambda log: "u" + (log["user"].str[1:].astype(int) % 18).astype(str))
     Path("reasons.jsonl").write_text("\n".join(map(json.dumps, taste_reasons(log))))
     run = cfxkit.run(pipeline, interactions=log, overrides={"candidates.size": 6})
-    rows, data = run.explanations, cfxkit.Dataset.load(run.folder / "data.safetensors")
+    rows = run.explanations
+    data = cfxkit.Dataset.load(run.folder / "data.safetensors")
     assert max(len(row.positives) for row in rows) == 2
     by_count = [data.item_ids[item] for item in np.argsort(-data.item_counts, kind="stable")]
     for suffix, group in {"": by_count, "_popular": by_count[:7], "_tail": by_count[23:]}.items():
@@ -98,9 +99,11 @@ def test_beta_does_not_retrain_and_batches_change_nothing(pipeline, monkeypatch)
 
 
 def test_without_a_test_split_the_candidates_are_the_recommender_s_best(pipeline):
-    pipeline["data"]["split"], pipeline["methods"]["sets"] = "none", {"generator": "accent"}
+    pipeline["data"]["split"] = "none"
+    pipeline["methods"]["sets"] = {"generator": "accent"}
     run = cfxkit.run(pipeline)
-    ranked, sets = run.explanations[:90], run.explanations[90:]
+    ranked = run.explanations[:90]
+    sets = run.explanations[90:]
     assert [row.recommender_ranking[0] for row in ranked] == [row.recommended for row in sets]
     assert run.metric("model:neumf", "agreement@1").value == 1
     assert not any(row.metric == "hit@1" for row in run.metrics)
@@ -205,10 +208,8 @@ def test_grades():
 
 def test_the_judge_sees_the_held_out_review_and_is_marked_as_a_model(asking, server):
     log = asking["data"]["interactions"]
-    asking["methods"]["m"]["ranker"], asking["evaluate"]["metrics"] = (
-        "similarity",
-        ["llm_support", "llm_agreement"],
-    )
+    asking["methods"]["m"]["ranker"] = "similarity"
+    asking["evaluate"]["metrics"] = ["llm_support", "llm_agreement"]
     with pytest.raises(InputError, match="needs reviews"):
         cfxkit.check(asking)
     log["reviewText"] = ("REVIEW " + log["user"] + log["item"]).where(log["user"] != "u1", "")
@@ -277,7 +278,8 @@ def test_the_example_runs_on_a_real_model():
         ("found", False),
     ]
     assert run.metric("m", "llm_support").value in (-1, 0, 1)
-    editor, row = ReasonEditor(run), run.explanations[0]
+    editor = ReasonEditor(run)
+    row = run.explanations[0]
     data = cfxkit.Dataset.load(run.folder / "data.safetensors")
     wish = f"Only wants to see {data.titles[data.item_index[row.ranking[-1]]]}"
     assert editor.rank(row.user, add=wish).ranking[0] == row.ranking[-1]

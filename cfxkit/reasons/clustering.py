@@ -21,15 +21,14 @@ def gather(given: Sequence[Given], source: ReasonSource, context: "Context") -> 
     data = context.data
     pairs = np.array([(entry.user, entry.item) for entry in given], np.int64).reshape(-1, 2)
     rows = data.train.find(pairs[:, 0], pairs[:, 1]).tolist()
+    distinct = {
+        (row, " ".join(words.split()))
+        for row, entry in zip(rows, given, strict=True)
+        for words in entry.sentences
+        if row >= 0 and words.strip()
+    }
     # Sorted, so that the order of a file's lines changes nothing.
-    mentions = sorted(
-        {
-            (row, sentence)
-            for row, entry in zip(rows, given, strict=True)
-            for words in entry.sentences
-            if row >= 0 and (sentence := " ".join(words.split()))
-        }
-    )
+    mentions = sorted(distinct)
     errors = [entry.error for entry in given if entry.error]
     if not mentions:
         cause = f" The first failure: {errors[0]}." if errors else ""
@@ -40,7 +39,8 @@ def gather(given: Sequence[Given], source: ReasonSource, context: "Context") -> 
     _check_size(sentences)
     index = {sentence: at for at, sentence in enumerate(sentences)}
     said = np.array([index[sentence] for _, sentence in mentions])
-    vectors, counts = context.embed(sentences, source.embedder), np.bincount(said)
+    vectors = context.embed(sentences, source.embedder)
+    counts = np.bincount(said)
     with context.progress.task("  clustering"):
         labels = cluster(vectors, counts, source.dimensions, source.smallest_cluster)
     representatives, centres = _representatives(vectors, counts, labels)
@@ -95,7 +95,8 @@ def _check_size(sentences: Sequence[str]) -> None:
         raise InputError(
             f"{len(sentences):,} distinct reasons are over the limit of {_MOST_SENTENCES:,}. Use a sample."
         )
-    if len(longest := max(sentences, key=len)) > _LONGEST_SENTENCE:
+    longest = max(sentences, key=len)
+    if len(longest) > _LONGEST_SENTENCE:
         raise InputError(
             f"A reason may have {_LONGEST_SENTENCE:,} characters, but this has more: {longest:.60}..."
         )

@@ -41,7 +41,8 @@ class ReasonEditor:
         plugins: Sequence[object] = (),
     ) -> None:
         run = as_run(run)
-        pools, config = run.manifest.get("reasons", {}), run.manifest["config"]
+        pools = run.manifest["reasons"]
+        config = run.manifest["config"]
         self.method: str = method or next(iter(pools), "")
         if self.method not in pools:
             raise InputError(
@@ -52,19 +53,11 @@ class ReasonEditor:
             for row in run.explanations
             if row.method == self.method and isinstance(row, ReasonExplanation)
         }
-        saved, unset = config["methods"][self.method]["ranker"], dict.fromkeys(_ACCESS)
-        shared, own = config["llm"] | unset, saved | unset
-        if "api_base" in saved:  # the ranker asks an LLM
-            if llm is None and any(table[name] for table in (saved, config["llm"]) for name in _ACCESS):
-                raise InputError(
-                    'The run named its LLM\'s address or key. Give them again, as llm={"api_base": ...}.'
-                )
-            shared, own = (
-                shared | {"model": saved["model"] or shared["model"]} | dict(llm or {}),
-                own | {"model": None},
-            )
-        llm_table, registry = shared if "api_base" in saved else {}, Registry.with_plugins(plugins)
-        self._ranker = make_component("ranker", own, llm_table, registry=registry, where="The run's settings")
+        ranker, llm_table = _ranker_tables(config["methods"][self.method]["ranker"], config["llm"], llm)
+        registry = Registry.with_plugins(plugins)
+        self._ranker = make_component(
+            "ranker", ranker, llm_table, registry=registry, where="The run's settings"
+        )
         pool = ReasonPool.load(run.folder / Path(pools[self.method]["file"]).name)
         context = Context(open_data(run), config["seed"], reasons=pool)
         self._context = context.for_component(self._ranker)
@@ -80,28 +73,48 @@ class ReasonEditor:
         self, user: str, *, drop: str | int | Sequence[str | int] = (), add: str | Sequence[str] = ()
     ) -> ReasonExplanation:
         """From the run's reasons, less `drop` (texts, or positions from 0), plus the texts in `add`."""
-        row, data = self.original(user), self._context.data
-        dropped = {
-            _reason(row.reasons, wanted) for wanted in ([drop] if isinstance(drop, str | int) else drop)
-        }
-        added = [" ".join(text.split()) for text in ([add] if isinstance(add, str) else add)]
-        reasons = tuple(
-            dict.fromkeys(filter(None, [*(text for text in row.reasons if text not in dropped), *added]))
-        )
+        row = self.original(user)
+        data = self._context.data
+        reasons = _edited(row.reasons, drop, add)
         if not reasons and getattr(self._ranker.instance, "needs_reasons", True):
             raise InputError(
                 f"The ranker {self._ranker.name!r} needs at least one reason. Keep one, or add one."
             )
-        index, candidates = (
-            data.user_index[user],
-            np.array([data.item_index[item] for item in row.candidates]),
-        )
+        index = data.user_index[user]
+        candidates = np.array([data.item_index[item] for item in row.candidates])
         slate = Slate(index, data.train.of(index), candidates, np.zeros(len(candidates)))
         (ranking,) = boundary.rank(self._ranker, self._context, [slate], [reasons])
         edited = ReasonExplanation.of(
             ReasonOutcome(slate, (), reasons, ranking), self.method, row.cohort, data
         )
         return attrs.evolve(edited, positives=row.positives, recommender_ranking=row.recommender_ranking)
+
+
+def _ranker_tables(
+    ranker: Mapping[str, Any], run_llm: Mapping[str, Any], given_llm: Mapping[str, Any] | None
+) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """The ranker's table and `[llm]`, in which an address or a key's variable comes only from the caller."""
+    asks_an_llm = "api_base" in ranker
+    if not asks_an_llm:
+        return ranker, {}
+    if given_llm is None and any(table[name] for table in (ranker, run_llm) for name in _ACCESS):
+        raise InputError(
+            'The run named its LLM\'s address or key. Give them again, as llm={"api_base": ...}.'
+        )
+    unset = dict.fromkeys(_ACCESS)
+    model = ranker["model"] or run_llm["model"]
+    return {**ranker, **unset, "model": None}, {**run_llm, **unset, "model": model, **(given_llm or {})}
+
+
+def _edited(
+    reasons: Sequence[str], drop: str | int | Sequence[str | int], add: str | Sequence[str]
+) -> tuple[str, ...]:
+    to_drop = [drop] if isinstance(drop, str | int) else drop
+    to_add = [add] if isinstance(add, str) else add
+    dropped = {_reason(reasons, wanted) for wanted in to_drop}
+    kept = [text for text in reasons if text not in dropped]
+    added = [" ".join(text.split()) for text in to_add if text.strip()]
+    return tuple(dict.fromkeys([*kept, *added]))
 
 
 def _reason(reasons: Sequence[str], wanted: str | int) -> str:
