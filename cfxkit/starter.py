@@ -51,17 +51,21 @@ def write_starter(
     table = {"use": "table", "interactions": interactions, "columns": dict(columns), "items": items}
     source = make_component("dataset", table, where=str(interactions)).instance
     read = None
-    if not items and (beside := source.usual_items()):
+    beside = None if items else source.usual_items()
+    if beside:
         with suppress(InputError):  # a file that is merely nearby may be no use
-            read, items = _read(attrs.evolve(source, items=beside)), beside
+            read = _read(attrs.evolve(source, items=beside))
+            items = beside
     log, data = read or _read(source)
 
     recommender = "ease" if data.n_items <= _MOST_ITEMS_FOR_EASE else "itemknn"
-    files = {"interactions": interactions} | ({"items": items} if items else {})
-    lines = ["seed = 0", "", "[data]", *(f"{key} = {_toml(_from(out, path))}" for key, path in files.items())]
-    lines.append(
-        f"columns = {{ {', '.join(f'{role} = {_toml(name)}' for role, name in log.columns.items())} }}"
-    )
+    lines = ["seed = 0", "", "[data]", f"interactions = {_toml(_from(out, interactions))}"]
+    if items:
+        lines.append(f"items = {_toml(_from(out, items))}")
+    # The given columns include any role that is to have none.
+    chosen = {**columns, **log.columns}
+    pairs = ", ".join(f"{role} = {_toml(name)}" for role, name in chosen.items())
+    lines.append(f"columns = {{ {pairs} }}")
     try:
         with out.open("x", encoding="utf-8") as file:
             file.write("\n".join(lines) + "\n" + _REST.format(recommender=recommender))
@@ -77,13 +81,17 @@ def _read(source: Any) -> tuple[Log, Dataset]:
         if error.table != "interactions":
             raise
         flags = " and ".join(f"--{role}" for role in error.roles)
-        raise InputError(f"{error.cause} Give {flags}, by name or by position from 0.") from None
+        advice = f"Give {flags}, by name or by position from 0."
+        if "timestamp" in error.roles:
+            advice += " With --timestamp none, the rows keep the order of the file."
+        raise InputError(f"{error.cause} {advice}") from None
     return log, prepare_log(log, source)
 
 
 def _from(pipeline: Path, path: Path) -> str:
     """Relative where the file lies under the pipeline's folder, so that the two can move together."""
-    path, folder = path.expanduser().absolute(), pipeline.absolute().parent
+    path = path.expanduser().absolute()
+    folder = pipeline.absolute().parent
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 

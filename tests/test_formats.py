@@ -61,7 +61,7 @@ def test_a_file_cut_short_is_refused(name):
 
 def test_numbers_as_ids_keep_their_digits():
     ids = [9007199254740993, 7]
-    Path("a.jsonl").write_text("".join(json.dumps({"user": own, "item": 1.0}) + "\n" for own in ids))
+    Path("a.jsonl").write_text("".join(json.dumps({"user": user, "item": 1.0}) + "\n" for user in ids))
     pd.DataFrame({"user": ids, "item": 1.0}).to_parquet("a.parquet")
     for name in ("a.jsonl", "a.parquet"):
         assert (dataset(Path(name)).user_ids, dataset(Path(name)).item_ids) == (
@@ -135,15 +135,19 @@ def test_a_split_whose_files_write_time_differently():
     ("source", "items", "users", "rows", "title"),
     [
         ("ml-100k", None, 943, 100_000, "Toy Story (1995)"),
-        ("ml-1m", None, 6040, 1_000_209, "Toy Story (1995)"),
+        ("ml-1m", None, 6040, 1_000_209, "Misérables, Les (1995)"),
         ("ml-latest-small", None, 610, 100_836, "Toy Story (1995)"),
+        ("ml-latest-small/ratings.csv", "descriptions/ml-latest-small.csv", 610, 100_836, "Toy Story (1995)"),
         ("causalx/ml-latest-small", None, 610, 100_836, "Toy Story (1995)"),
         ("causalx/Amazon_Books_small", None, 934, 25_278, "Water For Elephants"),
         ("causalx/Amazon_CDs_and_Vinyl_small", None, 471, 9255, "Born in the USA"),
-        ("causalx/Amazon_Books_small/reason_clusters.inter", None, None, 38_802, ""),
-        ("causalx/Amazon_CDs_and_Vinyl_small/reason_clusters.inter", None, None, 21_741, ""),
-        ("causalx/ml-latest-small/reason_clusters.inter", None, None, 184_425, ""),
-        ("amazon-video-games-2018/interactions.csv", None, 50_546, 440_264, ""),
+        (
+            "amazon-video-games-2018/interactions.csv",
+            "amazon-video-games-2018/items.csv",
+            50_546,
+            440_264,
+            "Fire Emblem: The Sacred Stones",
+        ),
         (
             "amazon-raw/2018/Gift_Cards_5.json",
             "amazon-raw/2018/meta_Gift_Cards.json",
@@ -151,16 +155,32 @@ def test_a_split_whose_files_write_time_differently():
             2972,
             "Amazon eGift Card",
         ),
-        ("amazon-raw/2023/reviews_sample.jsonl", None, None, 2, ""),
     ],
 )
 def test_published_data_loads(shared, source, items, users, rows, title):
-    data = dataset(shared / "data" / source, items=items and shared / "data" / items)
-    sizes = data.sizes()
-    assert sizes["train"] + sizes["validation"] + sizes["test"] + sum(data.dropped.values()) == rows
-    assert users in (None, data.n_users)
+    data = dataset(shared / "data" / source, items=items and shared / "data" / items, split="leave-last")
+    assert (data.n_users, rows_read(data)) == (users, rows)
     assert title in data.titles
     assert any(data.test_reviews) == ("Gift" in source)
+
+
+@pytest.mark.parametrize(
+    ("source", "users", "rows"),
+    [
+        ("causalx/Amazon_Books_small/reason_clusters.inter", 877, 38_802),
+        ("causalx/Amazon_CDs_and_Vinyl_small/reason_clusters.inter", 431, 21_741),
+        ("causalx/ml-latest-small/reason_clusters.inter", 603, 184_425),
+        ("amazon-raw/2023/reviews_sample.jsonl", 2, 2),
+    ],
+)
+def test_published_logs_without_titles_load(shared, source, users, rows):
+    data = dataset(shared / "data" / source)
+    assert (data.n_users, rows_read(data)) == (users, rows)
+
+
+def rows_read(data):
+    sizes = data.sizes()
+    return sizes["train"] + sizes["validation"] + sizes["test"] + sum(data.dropped.values())
 
 
 def test_amazon_s_two_layouts():

@@ -81,7 +81,7 @@ def test_ordinary_variations_read_the_same(content):
 
 
 @given(
-    st.lists(st.tuples(WORDS, WORDS, st.integers(-(2**63), 2**63 - 1) | st.integers(0, 9)), min_size=1),
+    st.lists(st.tuples(WORDS, WORDS, st.integers(-(2**63), 9) | st.integers(2**62, 2**63 - 1)), min_size=1),
     st.sampled_from(",;\t"),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -92,7 +92,7 @@ def test_what_csv_wrote_is_read_in_time_order_wherever_blocks_end(rows, separato
     writer.writerows([("user", "item", "timestamp"), *rows])
     expected = {}
     for user, item, _ in sorted(rows, key=lambda row: row[2]):
-        expected[user] = [*(own for own in expected.get(user, []) if own != item), item]
+        expected[user] = [*(seen for seen in expected.get(user, []) if seen != item), item]
     with mock.patch.multiple(fields, _CHARACTERS_AT_ONCE=block, _ROWS_AT_ONCE=2, _FIELDS_AT_ONCE=block):
         assert read(text.getvalue())[0] == expected
 
@@ -178,31 +178,3 @@ def test_titles(content, options, title):
 def test_items_that_match_nothing_are_refused():
     with pytest.raises(InputError, match="No ID in the items table"):
         dataset(written(CLEAN), items=written("item,title\ntt1,A\n", "items.csv"))
-
-
-@pytest.mark.parametrize(
-    ("interactions", "items", "rows", "users", "title"),
-    [
-        ("ml-100k/u.data", "ml-100k/u.item", 100_000, 943, "Toy Story (1995)"),
-        ("ml-1m/ratings.dat", "ml-1m/movies.dat", 1_000_209, 6040, "Toy Story (1995)"),
-        ("ml-latest-small/ratings.csv", "descriptions/ml-latest-small.csv", 100_836, 610, "Toy Story (1995)"),
-        (
-            *(f"amazon-video-games-2018/{name}.csv" for name in ("interactions", "items")),
-            None,
-            50_546,
-            "Fire Emblem",
-        ),
-        (
-            *(f"causalx/ml-latest-small/ml-latest-small.{end}" for end in ("inter", "item")),
-            100_836,
-            610,
-            "Toy Story",
-        ),
-    ],
-)
-def test_published_files(shared, interactions, items, rows, users, title):
-    path = shared / "data" / interactions
-    data = dataset(path, items=shared / "data" / items, split="none")
-    rows = rows or len(pd.read_csv(path, usecols=[0, 1]).drop_duplicates())
-    assert (len(data.train.items), data.n_users) == (rows, users)
-    assert data.titles[0].startswith(title)

@@ -1,7 +1,7 @@
 """Reasons that were written beforehand."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,9 @@ class FileSource(ReasonSource):
     path: Path = field(metadata={"doc": "The file."})
 
     def read(self, context: Context) -> Iterator[Given]:
-        data, known, example = context.data, False, None
+        data = context.data
+        known = False
+        example = None
         for line, record in json_records(read_text(self.path), str(self.path)):
             try:
                 ids, sentences = _parse(record, data)
@@ -41,20 +43,24 @@ class FileSource(ReasonSource):
 def _parse(record: dict[str, Any], data: Dataset) -> tuple[tuple[str, str], list[str]]:
     plain = {re.sub(r"[\W_]", "", name.casefold()): value for name, value in record.items()}
     fields = {_NAMES.get(name, name): value for name, value in plain.items()}
-    reasons = fields.get("reasons", 0) or []
-    if (
-        "reasons" not in fields
-        or not isinstance(reasons, str | list)
-        or not all(isinstance(part, str) for part in reasons)
-    ):
+    reasons = fields.get("reasons") or []
+    is_text = isinstance(reasons, str | list) and all(isinstance(part, str) for part in reasons)
+    if "reasons" not in fields or not is_text:
         raise ValueError("reasons must be a text or a list of texts")
     sentences = list_entries(reasons) if isinstance(reasons, str) else reasons
     user, item, union = (fields.get(name) for name in ("user", "item", "unionid"))
     if isinstance(user, str) and isinstance(item, str):
-        return (user.strip(), item.strip()), sentences
+        return (_as_in(data.user_index, user), _as_in(data.item_index, item)), sentences
     if not isinstance(union, str):
         raise ValueError("the user or the item is missing")
     return _split(union.strip(), data), sentences
+
+
+def _as_in(known: Container[str], written: str) -> str:
+    """The data's spelling of an ID, of which either side may have made 7 into 7.0."""
+    written = written.strip()
+    spellings = (written, written.removesuffix(".0"), f"{written}.0")
+    return next((spelling for spelling in spellings if spelling in known), written)
 
 
 def _split(union: str, data: Dataset) -> tuple[str, str]:

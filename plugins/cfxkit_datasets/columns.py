@@ -1,4 +1,4 @@
-"""Which column plays which role."""
+"""The roles that columns play, and their usual names."""
 
 import functools
 import re
@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from cfxkit import ColumnError, InputError, suggest
+from cfxkit import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ColumnMap = Mapping[str, str | int]
+NO_COLUMN = "none"
+"""In a `ColumnMap`, says that no column plays the role."""
 
 
 class NoTextError(InputError):
@@ -52,15 +54,16 @@ class Schema:
 
     def usual(self, role: str, header: Sequence[str]) -> list[int]:
         """The columns whose names are in the surest group that has any."""
-        plain = list(map(_plain, header))
+        plain_names = list(map(plain, header))
         for group in map(str.split, self.names[role]):
-            if found := [at for at, name in enumerate(plain) if name in group]:
+            found = [at for at, name in enumerate(plain_names) if name in group]
+            if found:
                 return found
         return []
 
     def recognises(self, row: Sequence[str], mapping: ColumnMap) -> int:
         """How many roles `row` names, if taken as a header."""
-        return sum(bool(_named(mapping.get(role), row) or self.usual(role, row)) for role in self.names)
+        return sum(bool(named(mapping.get(role), row) or self.usual(role, row)) for role in self.names)
 
 
 _ITEM = (
@@ -98,51 +101,17 @@ ITEMS = Schema(
 DESCRIPTIONS = Schema("descriptions", None, ("item", "description"), ITEMS.names)
 
 
-def locate(schema: Schema, header: Sequence[str], mapping: ColumnMap, where: str) -> dict[str, int]:
-    """Each role's position: as `mapping` gives it, or else by its usual names."""
-    positions: dict[str, int] = {}
-    for role in sorted(schema.names, key=lambda role: role not in mapping):
-        wanted = mapping.get(role)
-        if wanted is None:
-            found = [at for at in schema.usual(role, header) if at not in positions.values()]
-        else:
-            found = _named(wanted, header) if isinstance(wanted, str) else [wanted][: wanted < len(header)]
-            if not found:
-                advice = (
-                    suggest(wanted, filter(None, header))
-                    if isinstance(wanted, str)
-                    else "Positions start at 0."
-                )
-                raise InputError(f"{schema.option}.{role}: {where} has no column {wanted!r}. {advice}")
-        if len(found) > 1:
-            choices = " or ".join(f"{header[at]!r} (position {at})" for at in found)
-            advice = f"Choose one in {schema.option}." if schema.option else "Rename one."
-            raise ColumnError(f"{where}: the {role} could be {choices}.", advice, schema.table, [role])
-        if found:
-            positions[role] = found[0]
-    if missing := [role for role in schema.required if role not in positions]:
-        example = ", ".join(f'{role} = "..."' for role in missing)
-        seen = f"its columns are {', '.join(map(repr, header))}" if any(header) else "it has no header"
-        advice = f"Set {schema.option} = {{ {example} }}, with names or with positions from 0."
-        raise ColumnError(
-            f"{where}: cannot tell which column is the {' and which the '.join(missing)}; {seen}.",
-            advice if schema.option else f"Give it a header with {' and '.join(schema.required)}.",
-            schema.table,
-            missing,
-        )
-    if len({positions[role] for role in schema.required}) < len(schema.required):
-        raise InputError(f"{schema.option}: {' and '.join(schema.required)} must be different columns.")
-    return positions
-
-
-def _named(name: str | int | None, header: Sequence[str]) -> list[int]:
+def named(name: str | int | None, header: Sequence[str]) -> list[int]:
+    """The columns with exactly this name or, failing that, with it in another case or punctuation."""
     if not isinstance(name, str):
         return []
     exact = [at for at, column in enumerate(header) if column == name]
-    return exact or [at for at, column in enumerate(header) if _plain(column) == _plain(name) != ""]
+    if exact or not plain(name):
+        return exact
+    return [at for at, column in enumerate(header) if plain(column) == plain(name)]
 
 
 @functools.lru_cache
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     """A header name without case, punctuation or RecBole's type suffix."""
     return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())

@@ -17,7 +17,7 @@ from cfxkit_datasets.layout import records
 _CHARACTERS_AT_ONCE = 1 << 20
 _ROWS_AT_ONCE = 500
 _FIELDS_AT_ONCE = 1 << 18
-_LINE_END = re.compile(r"\r\n?|\n|\Z")
+_LINE_END = re.compile(r"\r\n?|\n")
 _Result = TypeVar("_Result")
 
 
@@ -47,7 +47,7 @@ def map_blocks(work: Callable[[Block], _Result], text: str, separator: str, wher
     if separator != "::" and '"' in text:
         rows: Any = records(text, separator, strict=True)
         try:
-            return [work(Block(own)) for own in _gathered(rows)]
+            return [work(block) for block in blocks_of(rows)]
         except csv.Error as error:
             if separator not in "\t|":
                 raise InputError(
@@ -57,23 +57,28 @@ def map_blocks(work: Callable[[Block], _Result], text: str, separator: str, wher
         return list(pool.map(lambda span: work(Block(_split(text[span], separator))), _whole_lines(text)))
 
 
-def _gathered(rows: Iterator[list[str]]) -> Iterator[Any]:
+def blocks_of(rows: Iterator[list[str]]) -> Iterator[Block]:
     """Rows become Arrow's a few at a time, so that Python's collector never has many lists to visit."""
-    parts, fields = [], 0
+    parts = []
+    fields = 0
     while few := list(itertools.islice(rows, _ROWS_AT_ONCE)):
         parts.append(pa.array(few, pa.list_(pa.large_string())))
-        if (fields := fields + len(parts[-1].values)) >= _FIELDS_AT_ONCE:
-            yield pa.concat_arrays(parts)
-            parts, fields = [], 0
+        fields += len(parts[-1].values)
+        if fields >= _FIELDS_AT_ONCE:
+            yield Block(pa.concat_arrays(parts))
+            parts = []
+            fields = 0
     if parts:
-        yield pa.concat_arrays(parts)
+        yield Block(pa.concat_arrays(parts))
 
 
 def _whole_lines(text: str) -> Iterator[slice]:
     start = 0
-    while start < len(text) and (end := _LINE_END.search(text, start + _CHARACTERS_AT_ONCE)):
-        yield slice(start, end.end())
-        start = end.end()
+    while start < len(text):
+        line_end = _LINE_END.search(text, start + _CHARACTERS_AT_ONCE)
+        end = line_end.end() if line_end else len(text)
+        yield slice(start, end)
+        start = end
 
 
 def _split(text: str, separator: str) -> Any:

@@ -28,7 +28,8 @@ def find_contents(folder: Path) -> Contents:
     files = {file.name.lower(): file for file in sorted(folder.iterdir()) if file.is_file()}
     atomic = [file for name, file in files.items() if name.endswith(".inter")]
     named = [file for file in atomic if file.name.split(".")[0] == folder.name]
-    if atomic := named or atomic:
+    atomic = named or atomic
+    if atomic:
         parts = {_PARTS.get(Path(file.stem).suffix[1:], file.name): file for file in atomic}
         if "train" in parts and parts.keys() <= set(_PARTS.values()):
             train = parts.pop("train")
@@ -48,7 +49,9 @@ def find_contents(folder: Path) -> Contents:
 
 def items_beside(interactions: Path) -> Path | None:
     """The items file that MovieLens, RecBole or Amazon publish with this one, if it is there."""
-    name, stem = interactions.name, interactions.name.split(".")[0]
+    name = interactions.name
+    stem = name.split(".")[0]
     amazon = f"meta_{stem.removesuffix('_5')}{name.removeprefix(stem)}"
     usual = f"{stem}.item" if name.endswith(".inter") else _MOVIELENS.get(name.lower(), amazon)
-    return path if (path := interactions.with_name(usual)).is_file() else None
+    path = interactions.with_name(usual)
+    return path if path.is_file() else None

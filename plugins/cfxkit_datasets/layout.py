@@ -16,7 +16,7 @@ from cfxkit_datasets.columns import ColumnMap, Schema
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 _SAMPLE_CHARACTERS = 1 << 18
 _SAMPLE_ROWS = 200
-_MOST_ROWS_ABOVE_HEADER = 50
+MOST_ROWS_ABOVE_HEADER = 50
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _STAND_IN = "\x1f"
 
@@ -41,7 +41,8 @@ class Layout:
 
 def records(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
     if len(separator) > 1:  # `csv` takes only one character
-        text, separator = text.replace(separator, _STAND_IN), _STAND_IN
+        text = text.replace(separator, _STAND_IN)
+        separator = _STAND_IN
     return csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
     )
@@ -49,16 +50,27 @@ def records(text: str, separator: str, strict: bool = False) -> Iterator[list[st
 
 def find_layout(text: str, schema: Schema, mapping: ColumnMap, separator: str | None, where: str) -> Layout:
     head = text[:_SAMPLE_CHARACTERS]
-    samples = {
-        choice: _sample(head, choice, len(head) < len(text))
-        for choice in ([separator] if separator else _SEPARATORS)
-    }
+    cut_short = len(head) < len(text)
+    choices = [separator] if separator else _SEPARATORS
+    samples = {choice: _sample(head, choice, cut_short) for choice in choices}
+    return _best_layout(samples, schema, mapping, where)
+
+
+def layout_of_rows(rows: list[list[str]], schema: Schema, mapping: ColumnMap, where: str) -> Layout:
+    """A spreadsheet is laid out as its export with tabs would be."""
+    return _best_layout({"\t": rows[:_SAMPLE_ROWS]}, schema, mapping, where)
+
+
+def _best_layout(
+    samples: dict[str, list[list[str]]], schema: Schema, mapping: ColumnMap, where: str
+) -> Layout:
+    """`samples` has the first rows as each separator splits them."""
     widths = {choice: _usual_width(rows) for choice, rows in samples.items()}
     usable = [choice for choice in samples if widths[choice][0] > 1]
 
     for choice in sorted(usable, key=lambda choice: choice == " "):
         rows = samples[choice]
-        named = [schema.recognises(row, mapping) for row in rows[:_MOST_ROWS_ABOVE_HEADER]]
+        named = [schema.recognises(row, mapping) for row in rows[:MOST_ROWS_ABOVE_HEADER]]
         if max(named) >= 2 and (choice != " " or len(usable) == 1):
             return Layout(choice, rows, named.index(max(named)), has_header=True)
     if not usable:
@@ -67,12 +79,10 @@ def find_layout(text: str, schema: Schema, mapping: ColumnMap, separator: str | 
             "or by what data.separator names."
         )
     choice = max(usable, key=lambda choice: (choice != " ", widths[choice][1]))
-    rows, width = samples[choice], widths[choice][0]
-    start = next(
-        at
-        for at, row in enumerate(rows)
-        if (len(row) >= width and sum(map(bool, row)) > 1) or at == len(rows) - 1
-    )
+    rows = samples[choice]
+    width, _ = widths[choice]
+    full_rows = (at for at, row in enumerate(rows) if len(row) >= width and _filled_cells(row) > 1)
+    start = next(full_rows, len(rows) - 1)
     by_name = any(isinstance(column, str) for column in mapping.values())
     below = [row for row in rows[start + 1 :] if any(row)]
     if by_name or _words_above_numbers(rows[start], below):
@@ -89,18 +99,21 @@ def default_positions(layout: Layout, schema: Schema) -> ColumnMap:
         genres = {"description": 2} if layout.separator == "::" and len(layout.header) == 3 else {}
         return {"item": 0, "title": 1, **genres}
     rows = [row for row in layout.body if len(row) == len(layout.header)]
-    width = max(at + 1 for row in rows for at, cell in enumerate(row) if cell) if rows else 0
+    width = max((at + 1 for row in rows for at, cell in enumerate(row) if cell), default=0)
     numbered = all(row[0].isdecimal() and row[1].isdecimal() for row in rows)
-    rated = width == 2 or all(
-        _NUMBER.fullmatch(row[2]) and abs(float(row[2].replace(",", "."))) <= 10 for row in rows
-    )
-    if (
-        (numbered or layout.separator == "::")
-        and rated
-        and width <= list(schema.names).index("timestamp") + 1
-    ):
+    rated = width == 2 or all(_is_rating(row[2]) for row in rows)
+    fits = width <= list(schema.names).index("timestamp") + 1
+    if (numbered or layout.separator == "::") and rated and fits:
         return dict(zip(schema.names, range(width), strict=False))
     return {}
+
+
+def _is_rating(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) and abs(float(cell.replace(",", "."))) <= 10
+
+
+def _filled_cells(row: list[str]) -> int:
+    return len(row) - row.count("")
 
 
 def _sample(head: str, separator: str, cut_short: bool) -> list[list[str]]:
@@ -114,17 +127,11 @@ def _sample(head: str, separator: str, cut_short: bool) -> list[list[str]]:
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """The commonest number of fields, and how many rows have it."""
     counts = Counter(len(row) for row in rows if any(row))
-    if (
-        sum(count for width, count in counts.items() if width > 1) * 2
-        < counts.total()
-        > _MOST_ROWS_ABOVE_HEADER
-    ):
+    split = Counter({width: count for width, count in counts.items() if width > 1})
+    mostly_unsplit = 2 * split.total() < counts.total()
+    if not split or (mostly_unsplit and counts.total() > MOST_ROWS_ABOVE_HEADER):
         return 1, 0
-    return max(
-        ((width, count) for width, count in counts.items() if width > 1),
-        key=lambda pair: pair[1],
-        default=(1, 0),
-    )
+    return split.most_common(1)[0]
 
 
 def _words_above_numbers(first: list[str], below: list[list[str]]) -> bool:

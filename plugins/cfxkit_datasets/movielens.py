@@ -47,7 +47,8 @@ class _Downloaded(DataSource):
     def read(self) -> Log:
         import pooch
 
-        url, folder = f"{self.mirror.rstrip('/')}/{self.name}.zip", cache_folder() / "downloads"
+        url = f"{self.mirror.rstrip('/')}/{self.name}.zip"
+        folder = cache_folder() / "downloads"
         try:
             files = pooch.retrieve(
                 url, f"md5:{CHECKSUMS[self.name]}", f"{self.name}.zip", folder, pooch.Unzip()

@@ -1,14 +1,14 @@
 """The `table` component."""
 
-import codecs
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import attrs
 from attrs import field, frozen
 
 from cfxkit import DataSource, Folder, Frame, Log, option, suggest
-from cfxkit_datasets.columns import INTERACTIONS, ITEMS, ColumnMap, NoTextError, Reading, Schema
+from cfxkit_datasets.columns import DESCRIPTIONS, INTERACTIONS, ITEMS, ColumnMap, NoTextError, Reading, Schema
+from cfxkit_datasets.columns import Table as ReadTable
 from cfxkit_datasets.folders import find_contents, items_beside
 
 DESCRIPTIONS_DOC = "A file with an item and a description column, added after the items' own."
@@ -27,7 +27,7 @@ def _roles_of(schema: Schema) -> Any:
 
 def _known_encoding(_: object, __: object, name: str) -> None:
     try:
-        codecs.lookup(name)
+        "".encode(name)  # unlike a look-up, this also refuses codecs that are not for text
     except LookupError:
         raise ValueError(f"unknown encoding {name!r}.") from None
 
@@ -74,38 +74,58 @@ class Table(DataSource):
 
     def usual_items(self) -> Path | None:
         """The file that its publisher puts beside the interactions."""
-        is_file = isinstance(self.interactions, Path) and self.interactions.is_file()
-        return items_beside(cast(Path, self.interactions)) if is_file else None
+        if isinstance(self.interactions, Path) and self.interactions.is_file():
+            return items_beside(self.interactions)
+        return None
 
     def read(self) -> Log:
-        from cfxkit_datasets.tables import joined, read_interactions, read_items, with_descriptions
+        from cfxkit_datasets.files import read_table
+        from cfxkit_datasets.ids import unify_ids
+        from cfxkit_datasets.tables import joined, read_interactions, with_descriptions
 
-        sources: dict[str, Any] = {"train": self.interactions}
-        listed = self.items
-        if isinstance(self.interactions, Path) and self.interactions.is_dir():
-            contents = find_contents(self.interactions)
-            sources, listed = (
-                {"train": contents.interactions, **contents.held_out},
-                contents.items if listed is None else listed,
-            )
-        sources |= {name: own for name in ("validation", "test") if (own := getattr(self, name)) is not None}
+        sources, items_source = self._sources()
         reading = Reading(self.columns, self.encoding, self.separator, self.sheet)
         parts = {
             name: read_interactions(source, reading, self.date_format) for name, source in sources.items()
         }
+        listed = self._read_items(items_source)
+        described = None
+        if self.descriptions is not None:
+            described = read_table(self.descriptions, DESCRIPTIONS, Reading({}, self.encoding))
+        unify_ids(list(parts.values()), "user")
+        unify_ids([table for table in (*parts.values(), listed, described) if table], "item")
+
         interactions = joined(parts) if len(parts) > 1 else parts["train"].cells
+        items = listed.cells if listed else None
+        if described:
+            items = with_descriptions(items, described, interactions["item"])
+        skipped = sum(part.skipped for part in parts.values())
+        dropped = {"skipped as empty, comments or repeated headers": skipped}
+        return Log(interactions, items, parts["train"].columns, dropped)
+
+    def _sources(self) -> tuple[dict[str, Any], Any]:
+        """Where each split's interactions are, and where the items are."""
+        sources: dict[str, Any] = {"train": self.interactions}
+        items = self.items
+        if isinstance(self.interactions, Path) and self.interactions.is_dir():
+            contents = find_contents(self.interactions)
+            sources = {"train": contents.interactions, **contents.held_out}
+            if items is None:
+                items = contents.items
+        if self.validation is not None:
+            sources["validation"] = self.validation
+        if self.test is not None:
+            sources["test"] = self.test
+        return sources, items
+
+    def _read_items(self, source: Any) -> ReadTable | None:
+        from cfxkit_datasets.tables import read_items
+
+        if source is None:
+            return None
         try:
-            items = None if listed is None else read_items(listed, Reading(self.item_columns, self.encoding))
+            return read_items(source, Reading(self.item_columns, self.encoding))
         except NoTextError:
             if self.items is not None:
                 raise
-            items = None  # a folder's item file may hold only features
-        if self.descriptions is not None:
-            items = with_descriptions(items, self.descriptions, interactions["item"], self.encoding)
-        skipped = sum(part.skipped for part in parts.values())
-        return Log(
-            interactions,
-            items,
-            parts["train"].columns,
-            {"skipped as empty, comments or repeated headers": skipped},
-        )
+            return None  # a folder's item file may hold only features

@@ -6,72 +6,91 @@ import attrs
 import pandas as pd
 
 from cfxkit import InputError
-from cfxkit_datasets.columns import DESCRIPTIONS, INTERACTIONS, ITEMS, NoTextError, Reading, Table
+from cfxkit_datasets.columns import INTERACTIONS, ITEMS, NoTextError, Reading, Table
 from cfxkit_datasets.files import read_table
-from cfxkit_datasets.values import parse_ratings, parse_times
+from cfxkit_datasets.numeric_times import as_dates
+from cfxkit_datasets.roles import time_roles
+from cfxkit_datasets.times import parse_times
+from cfxkit_datasets.values import parse_ratings
 
 
 def read_interactions(source: Any, reading: Reading, date_format: str | None) -> Table:
     table = read_table(source, INTERACTIONS, reading)
-    cells, where = table.cells, table.where
+    cells = table.cells
+    where = table.where
     if cells.empty:
         raise InputError(f"{where} holds no interactions.")
     for role in INTERACTIONS.required:
-        if (missing := cells[role] == "").any():
+        missing = cells[role] == ""
+        if missing.any():
             raise InputError(
                 f"{where}, row {missing.idxmax()}: the {role} is missing. Fill it in or delete the row."
             )
     if "rating" in cells:
         cells["rating"] = parse_ratings(cells["rating"], where)
     if "timestamp" in cells:
-        cells["timestamp"] = parse_times(cells["timestamp"], where, date_format)
+        parts = [cells.pop(role) for role in time_roles(list(cells.columns))]
+        cells["timestamp"] = parse_times(parts, where, date_format)
     return attrs.evolve(table, cells=cells.dropna(axis=1, how="all"))
 
 
 def joined(parts: dict[str, Table]) -> pd.DataFrame:
-    """One log from a table for each split. Times need only order each split's own rows."""
-    frames = [part.cells.assign(split=name) for name, part in parts.items()]
+    """One log from a table for each split."""
+    names = [name for name in ("train", "validation", "test") if name in parts]
+    frames = [parts[name].cells.assign(split=name) for name in names]
     train = parts["train"].cells
-    if "timestamp" in train and not all(
-        "timestamp" in own and _is_date(own) == _is_date(train) for own in frames
-    ):
-        frames = [
-            own.assign(timestamp=own["timestamp"].rank() if "timestamp" in own else 0) for own in frames
-        ]
+    if any("timestamp" in frame for frame in frames):
+        for frame, times in zip(frames, _on_one_scale(frames), strict=True):
+            frame["timestamp"] = times
     whole = pd.concat(frames, ignore_index=True)
-    whole = whole[[name for name in whole if name in train or name in ("split", "review")]]
+    whole = whole[[name for name in whole if name in train or name in ("split", "review", "timestamp")]]
     return whole.fillna({"review": ""})
 
 
-def read_items(source: Any, reading: Reading) -> pd.DataFrame:
+def read_items(source: Any, reading: Reading) -> Table:
     table = read_table(source, ITEMS, reading)
     if len(table.cells.columns) == 1:
         raise NoTextError(f"{table.where}: found no title or description column. Name one in {ITEMS.option}.")
     if "title" in table.cells:
         table.cells["title"] = [" ".join(title.split()) for title in table.cells["title"]]
-    return table.cells
+    return table
 
 
-def with_descriptions(
-    items: pd.DataFrame | None, source: Any, used: "pd.Series[str]", encoding: str | None
-) -> pd.DataFrame:
+def with_descriptions(items: pd.DataFrame | None, table: Table, used: "pd.Series[str]") -> pd.DataFrame:
     """`items` with a second table's descriptions after its own, and with any titles that it lacks."""
-    table = read_table(source, DESCRIPTIONS, Reading({}, encoding))
     if not table.cells["item"].isin(used).any():
         raise InputError(
             f"{table.where}: none of its IDs occurs among the interactions' items, such as {used.iloc[0]!r}."
         )
     if items is None:
         return table.cells
-    own, added = (
-        part.drop_duplicates("item").set_index("item").replace("", None) for part in (items, table.cells)
-    )
-    merged = own.combine_first(added)
-    if "description" in own:
-        both = own["description"].str.rstrip(".") + ". " + added["description"]
+    listed = _by_item(items)
+    added = _by_item(table.cells)
+    merged = listed.combine_first(added)
+    if "description" in listed:
+        both = listed["description"].str.rstrip(".") + ". " + added["description"]
         merged["description"] = both.combine_first(merged["description"])
     return merged.fillna("").reset_index()
 
 
-def _is_date(frame: pd.DataFrame) -> bool:
-    return pd.api.types.is_datetime64_any_dtype(frame["timestamp"])
+def _by_item(items: pd.DataFrame) -> pd.DataFrame:
+    return items.drop_duplicates("item").set_index("item").replace("", None)
+
+
+def _on_one_scale(frames: list[pd.DataFrame]) -> list["pd.Series[Any]"]:
+    """The splits' times. Where they cannot be compared, each split comes after the one before."""
+    if all("timestamp" in frame for frame in frames):
+        times = [frame["timestamp"] for frame in frames]
+        dates = [column if column.dtype.kind in "mM" else as_dates(column) for column in times]
+        dated = [column.dtype.kind == "M" and column.notna().all() for column in dates]
+        if all(dated):
+            return dates
+        if not any(dated) and all(column.dtype.kind in "biuf" for column in times):
+            return times
+    ranks = []
+    rows_before = 0
+    for frame in frames:
+        within = frame["timestamp"].rank() if "timestamp" in frame else pd.Series(1.0, frame.index)
+        ranks.append(rows_before + within)
+        rows_before += len(frame)
+    return ranks
