@@ -71,12 +71,21 @@ def run(checkpoint, interactions, **data):
 @pytest.mark.parametrize("case", CASES)
 def test_the_top_ten_is_recbole_s_even_once_the_checkpoint_is_gone(folder, case):
     copy = shutil.copy(folder / f"{case}.pth", "copy.pth")
-    finished = run(copy, folder / "log")
+    finished = run(copy, folder / "log", split="given")
     Path(copy).unlink()
     questions = cfxkit.Questions(finished.folder)
     expected = json.loads((folder / f"{case}.json").read_text())
     assert len(expected) > 50
     assert {user: questions.recommend(user).items for user in expected} == expected
+
+
+@pytest.mark.parametrize("case", ["BPR", "LightGCN", "SASRec"])
+def test_by_default_nobody_is_recommended_what_the_checkpoint_held_out(folder, case):
+    questions = cfxkit.Questions(run(folder / f"{case}.pth", folder / "log"))
+    had = LOG.groupby("user")["item"].agg(set)
+    recboles = json.loads((folder / f"{case}.json").read_text())
+    assert any(had[user].intersection(items) for user, items in recboles.items())
+    assert not any(had[user].intersection(questions.recommend(user).items) for user in recboles)
 
 
 def test_any_form_of_the_same_log_will_do_and_the_split_can_be_dropped(folder):

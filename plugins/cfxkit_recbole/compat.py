@@ -21,6 +21,9 @@ from cfxkit.embedding import seeded
 if TYPE_CHECKING:
     import pandas as pd
 
+# Fixed in RecBole 1.2.0, whose checkpoints therefore lack the setting that 1.2.1 asks for.
+_SIMPLEX_DROPOUT = 0.1
+
 
 def build_neumf(
     n_users: int, n_items: int, embedding: int, hidden: Sequence[int], seed: int
@@ -107,8 +110,12 @@ def build_model(
     # Importing any sequential model turns on torch's slow anomaly detection for the whole process.
     with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):
         cls = getattr(importlib.import_module(f"recbole.model.{kind}_recommender.{name.lower()}"), name)
+    if name == "NGCF":
+        cls = _dropping_only_in_training(cls)
     # NeuMF would load further files with `torch.load`.
     config = _Settings(settings, device=device, use_pretrain=False)
+    if name == "SimpleX":
+        config.setdefault("dropout_prob", _SIMPLEX_DROPOUT)
     with (
         seeded(settings["seed"]),
         # Graph models fill a matrix through a method that SciPy no longer has.
@@ -118,6 +125,21 @@ def build_model(
         warnings.catch_warnings(action="ignore"),  # they build sparse tensors in deprecated ways
     ):
         return cls(config, _Interactions(settings, train, n_items, order)).to(device).eval()
+
+
+def _dropping_only_in_training(ngcf: Any) -> Any:
+    """In RecBole 1.2.0, each `forward` makes a new dropout from `message_dropout`, which ignores `eval`."""
+
+    class NGCF(ngcf):  # type: ignore[misc]
+        def __init__(self, config: _Settings, dataset: _Interactions) -> None:
+            super().__init__(config, dataset)
+            self._training_dropout = config["message_dropout"]
+
+        def train(self, mode: bool = True) -> Any:
+            self.message_dropout = self._training_dropout if mode else 0.0
+            return super().train(mode)
+
+    return NGCF
 
 
 def filter_and_split(

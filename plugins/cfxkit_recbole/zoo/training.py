@@ -23,8 +23,7 @@ def train_anew(settings: Mapping[str, Any], epochs: int, patience: int, context:
 
     def train(data: Dataset) -> Trained:
         start = partial(_start, settings, epochs, context)
-        stopping = patience if len(data.validation.items) else 0
-        return Trained.of(settings, data, train_until_no_gain(start, data, stopping, _LEAST_STEPS))
+        return Trained.of(settings, data, train_until_no_gain(start, data, patience, _LEAST_STEPS))
 
     return spread(train, [context.data])[0]
 
