@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def claim(path: Path, on_wait: Callable[[], object] = bool) -> Iterator[None]:
+def claim(path: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Keeps every other thread and run from the same work. The system frees a killed run's claims."""
     from filelock import FileLock, Timeout
 

@@ -1,28 +1,21 @@
-"""Hashes of code, and of live objects, so that editing a component invalidates what it produced."""
+"""Hashes of code, by its source files and by the versions of the libraries that it uses."""
 
-import copyreg
-import dis
 import functools
 import hashlib
-import importlib.util
 import io
-import secrets
+import pickle
+import re
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
 from typing import Any
 
-import numpy as np
+from attrs import frozen
 
-from cfxkit.config.options import is_frame
-from cfxkit.fingerprints import content_hash, fingerprint
-
-_ATOMS = (str, bytes, int, float, complex, type(None), type(...))
-# What Python and attrs keep in a class, none of which its author wrote.
-_BOOKKEEPING = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl", "__annotat")
-_FIRST_SEEN: dict[str, tuple[object, str]] = {}
+from cfxkit.fingerprints import fingerprint
+from cfxkit.import_times import changed_since_import, imported_before_cfxkit
+from cfxkit.sources import SCRIPTS, Sources, is_installed, locations, python_files
 
 
 @functools.cache
@@ -30,171 +23,96 @@ def core_fingerprint() -> str:
     return source_fingerprint("cfxkit")
 
 
+@functools.cache
+def environment_fingerprint() -> str:
+    """Of cfxkit's source, and of the versions of Python and of the libraries that cfxkit depends on."""
+    return fingerprint(core_fingerprint(), sys.version_info[:2], _versions(_requirements("cfxkit")))
+
+
 def source_fingerprint(package: str) -> str:
     """Of the Python files of a top-level package or module, wherever they lie."""
-    return fingerprint(_source_files(package))
+    return fingerprint(python_files(locations(package)))
 
 
-def _as_running(package: str) -> str:
-    """Its source, and that of any of its modules which was edited but not reloaded.
+@frozen
+class Code:
+    """What can be known of the code of a class."""
 
-    Without the latter, what the old code gives would be cached as the new code's.
-    """
-    outdated = {}
-    for name, module in list(sys.modules.items()):
-        if (
-            name.partition(".")[0] == package
-            and (file := getattr(module, "__file__", None))
-            and Path(file).exists()
-        ):
-            source, spec = content_hash(Path(file)), getattr(module, "__spec__", None) or module
-            if name not in _FIRST_SEEN or _FIRST_SEEN[name][0] is not spec:  # a reload makes a new one
-                _FIRST_SEEN[name] = spec, source
-            elif _FIRST_SEEN[name][1] != source:
-                outdated[name] = _FIRST_SEEN[name][1]
-    return fingerprint(source_fingerprint(package), outdated)
+    fingerprint: str | None
+    packages: list[str]
+    """The top-level packages and modules that hold it, and that a worker may lack."""
+    unknown: str | None = None
+    """Why the fingerprint does not cover all of the code."""
+    outdated: str | None = None
+    """Why the code in memory may differ from the files."""
+
+    @classmethod
+    def of(cls, component_class: type, plugin: str | None = None) -> "Code":
+        """`plugin` is the installed package that registered the class, which it may have made on the fly."""
+        package = component_class.__module__.partition(".")[0] if _is_importable(component_class) else plugin
+        if package is None:
+            return cls(None, [], unknown="its class is defined in a notebook, script or function")
+        if package == "cfxkit":  # its source is in every key
+            return cls(component_class.__qualname__, [])
+        sources = Sources.of(package)
+        distributions = {name for library in sources.libraries for name in _distributions(library)}
+        if package in sources.libraries:
+            distributions |= {need for name in distributions for need in _requirements(name)}
+        name = [component_class.__module__, component_class.__qualname__]
+        digest = fingerprint(name, sources.files, _versions(distributions))
+        return cls(digest, sorted(sources.files), next(iter(sources.gaps), None), _why_outdated(sources))
 
 
-def _is_installed(package: str) -> bool:
-    """Whether it lies among the environment's libraries, where nobody edits it."""
-    libraries = {"site-packages", "dist-packages"}
-    return all(
-        libraries & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib"))
-        for path in _locations(package)
-    )
+def _is_importable(cls: type) -> bool:
+    found: Any = sys.modules.get(cls.__module__)
+    if cls.__module__ in SCRIPTS or not getattr(found, "__file__", None):
+        return False
+    for name in cls.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is cls
+
+
+def _why_outdated(sources: Sources) -> str | None:
+    modules = sources.loaded_modules
+    if changed := changed_since_import(sources.every_file, modules):
+        return f"{changed[0].name} has changed since it was imported; restart Python"
+    for name in imported_before_cfxkit(modules):
+        if not is_installed(locations(name)):
+            return f"{name} was imported before cfxkit, and may have changed since; import cfxkit first"
+    return None
+
+
+@functools.cache
+def _distributions(package: str) -> list[str]:
+    """Those that installed a top-level package. `metadata.packages_distributions` is far slower."""
+    starts = (f"\n{package}/", f"\n{package}.")
+    names = []
+    for distribution in metadata.distributions():
+        installed_files = "\n" + (distribution.read_text("RECORD") or "")
+        if any(start in installed_files for start in starts):
+            names.append(distribution.name)
+    return names
+
+
+def _requirements(distribution: str) -> list[str]:
+    needs = [need for need in metadata.requires(distribution) or () if "extra" not in need.partition(";")[2]]
+    return [re.split(r"[^\w.-]", need)[0] for need in needs]
+
+
+def _versions(distributions: Iterable[str]) -> dict[str, str]:
+    versions = {}
+    for name in distributions:
+        with suppress(metadata.PackageNotFoundError):  # it is needed only on other platforms
+            versions[name] = metadata.version(name)
+    return versions
 
 
 class Digest:
-    """Hashes any value by what it holds.
-
-    Code that can be imported counts by its package's source, or by its name if it is a library. Code of
-    a notebook, a script or a function counts by its instructions and by every value that they refer to.
-    """
-
-    def __init__(self) -> None:
-        self.packages: dict[str, str] = {}
-        """The fingerprints of the top-level packages met so far."""
-        self._known: dict[int, tuple[Any, str]] = {}
-
-    def of_class(self, cls: type) -> str:
-        """Also covers the code in memory, which an edit without a reload leaves unlike that on disk."""
-        if not _is_importable(cls):
-            return self.of(cls)
-        loaded = [
-            [name, part]
-            for name, value in sorted(vars(sys.modules[cls.__module__]).items())
-            for part in self._loaded(name, value, cls.__module__)
-        ]
-        return self.of([cls, _as_running(cls.__module__.partition(".")[0]), loaded])
+    """For the conformance kit, which compares a component's inputs before and after a call."""
 
     def of(self, value: Any) -> str:
-        if type(value) in _ATOMS or type(value) is bool:
-            return hashlib.sha256(repr(value).encode(errors="replace")).hexdigest()
-        if id(value) not in self._known:
-            self._known[id(value)] = value, "cycle"
-            try:
-                parts = [type(value).__qualname__, *map(self.of, self._parts(value))]
-            except Exception:  # what cannot be looked into may have changed
-                parts = [secrets.token_hex()]
-            self._known[id(value)] = value, self.of(" ".join(parts))
-        return self._known[id(value)][1]
-
-    def _loaded(self, name: str, value: Any, module: str) -> Iterator[Any]:
-        if isinstance(value, FunctionType) and value.__module__ == module:
-            yield value.__code__
-        elif isinstance(value, type) and value.__module__ == module:
-            written = (own for key, own in vars(value).items() if _is_authored(key, own))
-            members = (getattr(own, "__wrapped__", getattr(own, "fget", own)) for own in written)
-            yield from (own.__code__ for own in members if isinstance(own, FunctionType))
-        elif isinstance(value, ModuleType | FunctionType | type) or (
-            name.isupper() and type(value) in _ATOMS
-        ):
-            yield value
-
-    def _parts(self, value: Any) -> list[Any]:
-        if type(value) in (list, tuple):
-            return list(value)
-        if isinstance(value, set | frozenset):
-            return sorted(map(self.of, value))
-        if type(value) is dict:
-            return list(value.items())
-        if isinstance(value, ModuleType):
-            return [self._package(value.__name__)]
-        if isinstance(value, FunctionType | type) and _is_importable(value):
-            return [value.__qualname__, self._package(value.__module__)]
-        if isinstance(value, type):
-            members = {name: own for name, own in vars(value).items() if _is_authored(name, own)}
-            return [value.__qualname__, value.__bases__, members]
-        if isinstance(value, FunctionType):
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            named = {name: value.__globals__.get(name) for name in _operands(value.__code__, "LOAD_GLOBAL")}
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, named]
-        if isinstance(value, CodeType):
-            imported = [self._package(name) for name in _operands(value, "IMPORT_NAME") if name]
-            return [value.co_code, value.co_consts, value.co_names, imported]
-        return self._state(value)
-
-    def _state(self, value: Any) -> list[Any]:
-        if isinstance(value, property | functools.cached_property):
-            return [getattr(value, "fget", None) or value.func]  # type: ignore[union-attr]
-        if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
-            return [value.__wrapped__]
-        if isinstance(value, io.IOBase) or type(value).__module__ == "_thread":
-            return []
-        if is_frame(value):
-            return [content_hash(value)]
-        if type(value).__module__.startswith("torch") and hasattr(value, "to_dense"):
-            return [value.detach().cpu().to_dense().double().numpy()]
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-        if isinstance(value, Mapping) and not hasattr(value, "__dict__"):
-            return list(value.items())
-        if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None):
-            return [value.__module__, value.__qualname__]
-        reduce = copyreg.dispatch_table.get(type(value))
-        recipe = reduce(value) if reduce else value.__reduce_ex__(4)
-        if isinstance(recipe, str):
-            return [recipe]
-        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
-
-    def _package(self, module: str) -> str:
-        package = module.partition(".")[0]
-        if package not in self.packages:
-            own = package != "cfxkit" and not _is_installed(package)  # cfxkit's source is in every key
-            self.packages[package] = _as_running(package) if own else ""
-        return f"{module} {self.packages[package]}"
-
-
-def _is_importable(value: Any) -> bool:
-    module, path = sys.modules.get(value.__module__), value.__qualname__.split(".")
-    found = functools.reduce(lambda owner, name: getattr(owner, name, None), path, module)
-    return value.__module__ == "builtins" or (found is value and value.__module__ != "__main__")
-
-
-def _is_authored(name: str, member: Any) -> bool:
-    if isinstance(member, FunctionType):
-        # attrs writes a number that differs in each process into its `__hash__`.
-        return not member.__code__.co_filename.startswith("<attrs") and member.__module__ != "attr._make"
-    return not name.startswith((*_BOOKKEEPING, "__attrs_", "__dataclass_")) and not hasattr(
-        member, "__objclass__"
-    )
-
-
-def _operands(code: CodeType, operation: str) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == operation]
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return [*own, *(name for nested in inner for name in _operands(nested, operation))]
-
-
-def _locations(package: str) -> list[Path]:
-    if module := sys.modules.get(package):
-        places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
-    else:
-        spec = importlib.util.find_spec(package)
-        places = (spec.submodule_search_locations or [spec.has_location and spec.origin]) if spec else []
-    return [Path(place) for place in places if place]
-
-
-def _source_files(package: str) -> list[Path]:
-    places = (place for place in _locations(package) if place.exists())
-    return [file for place in places for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+        content = io.BytesIO()
+        pickler = pickle.Pickler(content)
+        pickler.fast = True  # no memo, so that only the content counts
+        pickler.dump(value)
+        return hashlib.sha256(content.getvalue()).hexdigest()

@@ -3,7 +3,8 @@
 import shutil
 import time
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -23,20 +24,35 @@ class CachePart:
     bytes: int
 
 
+@contextmanager
+def _reporting_failure(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot {action} the cache {cache_folder()}: {error.strerror}. "
+            "Check its permissions, or set CFXKIT_CACHE to the cache that you mean."
+        ) from None
+
+
+@_reporting_failure("read")
 def cache_contents() -> list[CachePart]:
     """The cache's stages by name, then its downloads, embeddings and LLM answers."""
     sizes: dict[str, list[int]] = defaultdict(list)
     for entry in _entries():
         sizes[f"stage {entry.folder.name.rpartition('-')[0]}"].append(_size(entry.folder, entry.parts))
-    parts = [CachePart(name, len(own), sum(own)) for name, own in sorted(sizes.items())]
+    parts = [CachePart(name, len(stage), sum(stage)) for name, stage in sorted(sizes.items())]
     if archives := list((cache_folder() / DOWNLOADS).glob("*.zip")):
         parts.append(CachePart(DOWNLOADS, len(archives), _size(cache_folder() / DOWNLOADS)))
     stores = {"embeddings": Store(EMBEDDINGS), "LLM answers": Store(ANSWERS)}
     return parts + [
-        CachePart(name, own.count(), _size(own.path)) for name, own in stores.items() if own.path.exists()
+        CachePart(name, store.count(), _size(store.path))
+        for name, store in stores.items()
+        if store.path.exists()
     ]
 
 
+@_reporting_failure("prune")
 def prune_cache(
     *,
     older_than: float | None = None,
@@ -55,8 +71,10 @@ def prune_cache(
     if not all(limit is None or limit >= 0 for limit in (older_than, keep_gb)):
         raise InputError("--older-than and --keep-gb must be 0 or more.")
     entries = sorted(_entries(), key=_last_use)
-    sizes, freed = [_size(entry.folder, entry.parts) for entry in entries], 0
-    excess, cutoff = sum(sizes) - (keep_gb or 0) * 1e9, time.time() - (older_than or 0) * _SECONDS_A_DAY
+    sizes = [_size(entry.folder, entry.parts) for entry in entries]
+    excess = sum(sizes) - (keep_gb or 0) * 1e9
+    cutoff = time.time() - (older_than or 0) * _SECONDS_A_DAY
+    freed = 0
     for entry, size in zip(entries, sizes, strict=True):
         if (keep_gb is None or freed < excess) and _last_use(entry) <= cutoff and _delete(entry):
             freed += size
@@ -82,7 +100,8 @@ def _delete(entry: Entry) -> bool:
 
     with suppress(Timeout), FileLock(entry.lock, blocking=False):
         for folder in (entry.folder, entry.parts):
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
         with suppress(OSError):
             entry.lock.unlink()
         return True

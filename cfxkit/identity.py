@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from cfxkit.code_fingerprints import core_fingerprint
+from cfxkit.code_fingerprints import environment_fingerprint
 from cfxkit.config.component import plain
 from cfxkit.config.options import is_frame
 from cfxkit.config.pipeline import Pipeline
@@ -17,12 +17,9 @@ from cfxkit.fingerprints import fingerprint
 
 
 def model_key(pipeline: Pipeline, data: Dataset) -> str:
-    recommender = pipeline.recommender
-    with in_stage("plan"), recommender.blamed():
-        own = recommender.instance.identity(data) if hasattr(recommender.instance, "identity") else None
-    return fingerprint(
-        data.fingerprint, pipeline.seed, recommender.fingerprint(), own, resolve_device(pipeline.device)
-    )
+    with in_stage("plan"):
+        recommender = pipeline.recommender.fingerprint(data=data)
+    return fingerprint(data.fingerprint, pipeline.seed, recommender, resolve_device(pipeline.device))
 
 
 def run_key(pipeline: Pipeline, trained: str, cohorts: Mapping[int, str]) -> str:
@@ -32,8 +29,20 @@ def run_key(pipeline: Pipeline, trained: str, cohorts: Mapping[int, str]) -> str
     ]
     metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
     settings = plain([attrs.evolve(pipeline.evaluate, metrics=()), pipeline.candidates])
-    code = core_fingerprint()
+    code = environment_fingerprint()
     return fingerprint(trained, list(cohorts.items()), methods, metrics, settings, code)
+
+
+def uncached_lines(pipeline: Pipeline, data: Dataset) -> list[str]:
+    """A sentence for each component whose results cannot be cached."""
+    causes = [(pipeline.recommender, pipeline.recommender.why_unidentified(data))]
+    causes += [(component, component.why_unidentified()) for component in pipeline.method_components]
+    lines = [
+        f"The {component.registration.kind} {component.name!r} is not cached: {cause}."
+        for component, cause in causes
+        if cause
+    ]
+    return list(dict.fromkeys(lines))
 
 
 def data_inputs(pipeline: Pipeline) -> dict[str, Any]:

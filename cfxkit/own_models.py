@@ -1,7 +1,6 @@
 """Recommenders made from what a user already has in Python."""
 
 import copy
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -10,26 +9,29 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from attrs import field, frozen
 
-from cfxkit.arrays import Floats, Indices, spans
+from cfxkit.arrays import Floats, Indices
 from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.errors import InputError
 from cfxkit.protocols import Capability, Model
-from cfxkit.ranking import SCORES_AT_ONCE
 from cfxkit.what_if.models import HistoryModel
 
 _PAIRS_CHECKED = 64
 
 
-def from_function(score: Callable[[list[list[Any]]], Any], items: Iterable[Any]) -> "_Function":
+def from_function(
+    score: Callable[[list[list[Any]]], Any], items: Iterable[Any], *, identity: str | None = None
+) -> "_Function":
     """A what-if recommender.
 
     Args:
         score: from a list of histories, each a list of IDs as in `items`, oldest first and perhaps empty,
             to an array [histories, items]. It must be deterministic.
-        items: the ID of each column.
+        items: the ID of each column, or None for one that is no item. All join the run's catalogue.
+        identity: a text that you change whenever the model changes. Without it, nothing that depends on
+            the model is cached.
     """
-    return _Function(score, list(items))
+    return _Function(identity, list(items), score)
 
 
 def from_torch(
@@ -42,24 +44,34 @@ def from_torch(
     weight_decay: float | None = None,
     user_tables: Sequence[str] | None = None,
     item_tables: Sequence[str] | None = None,
+    identity: str | None = None,
 ) -> "_Module":
     """A recommender with influence and refit, from a copy of a trained embedding model.
 
     Args:
         module: `module(user_rows, item_rows)` gives each pair's score; for "bce", its logit.
         users: the ID of each row of the user tables. Give None for a padding row.
-        items: likewise.
+        items: likewise. All join the run's catalogue.
         objective: the loss that it was trained on.
         negatives: for "bce", how many were drawn for each interaction.
         weight_decay: as the optimiser had it, on a mean loss. Default: inferred from the weights.
         user_tables: names of parameters. Default: all that have a row for each user.
         item_tables: likewise.
+        identity: as for `from_function`.
     """
     if objective not in ("bce", "bpr", "mse"):
         raise InputError(f'objective must be "bce", "bpr" or "mse", not {objective!r}.')
-    own = copy.deepcopy(module).cpu().eval().requires_grad_(False)
+    frozen_copy = copy.deepcopy(module).cpu().eval().requires_grad_(False)
     return _Module(
-        objective, negatives, weight_decay, own, list(users), list(items), user_tables, item_tables
+        identity,
+        list(items),
+        objective,
+        negatives,
+        weight_decay,
+        frozen_copy,
+        list(users),
+        user_tables,
+        item_tables,
     )
 
 
@@ -70,6 +82,9 @@ def _held() -> Any:
 
 @frozen(eq=False, slots=False)
 class _InMemory(ABC):
+    given_identity: str | None = _held()
+    items: list[Any] = _held()
+
     def load(self, folder: Path, data: Dataset) -> Model:
         return self.model(data)
 
@@ -82,18 +97,16 @@ class _InMemory(ABC):
     @abstractmethod
     def model(self, data: Dataset) -> Model: ...
 
-    def identity(self, data: Dataset) -> str:
-        """What it answers for every user, since its code and weights may change from call to call."""
-        model, digest, users = self.model(data), hashlib.sha256(), np.arange(data.n_users)
-        for span in spans(len(users), SCORES_AT_ONCE // data.n_items):
-            digest.update(model.score(users[span]).tobytes())
-        return digest.hexdigest()
+    def identity(self) -> str | None:
+        return self.given_identity
+
+    def known_items(self) -> list[Any]:
+        return [item for item in self.items if item is not None]
 
 
 @frozen(eq=False, slots=False)
 class _Function(_InMemory):
     function: Callable[[list[list[Any]]], Any] = _held()
-    items: list[Any] = _held()
     name: ClassVar[str] = "function"
     offers: ClassVar[frozenset[Capability]] = frozenset({"what-if", "influence"})
 
@@ -108,16 +121,18 @@ class _FunctionModel(HistoryModel):
 
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
         items = self.source.items
-        answer = self.source.function([[items[at] for at in self.columns[own].tolist()] for own in histories])
+        answer = self.source.function(
+            [[items[at] for at in self.columns[history].tolist()] for history in histories]
+        )
         scores = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, float)
         if scores.shape != (len(histories), len(items)):
             raise InputError(f"The function gave shape {scores.shape}, not {len(histories), len(items)}.")
-        if not np.isfinite(scores := scores[:, self.columns]).all():
-            sizes = sorted(
-                {len(own) for own, row in zip(histories, scores, strict=True) if not np.isfinite(row).all()}
-            )
+        scores = scores[:, self.columns]
+        finite = np.isfinite(scores).all(1)
+        if not finite.all():
+            shortest = min(len(histories[row]) for row in np.flatnonzero(~finite))
             raise InputError(
-                f"The function's scores must be finite, but are not for a history of {sizes[0]} items."
+                f"The function's scores must be finite, but are not for a history of {shortest} items."
             )
         return scores
 
@@ -132,7 +147,6 @@ class _Module(_InMemory):
     weight_decay: float | None
     module: Any = _held()
     users: list[Any] = _held()
-    items: list[Any] = _held()
     user_tables: Sequence[str] | None = _held()
     item_tables: Sequence[str] | None = _held()
     name: ClassVar[str] = "torch"
@@ -157,11 +171,11 @@ class _Module(_InMemory):
         if tables[0].keys() & tables[1].keys():
             raise InputError("There are as many users as items, so name user_tables and item_tables.")
         user_vectors, item_vectors = (
-            torch.cat([table[own].reshape(len(own), -1).float() for table in side.values()], 1)
-            for side, own in zip(tables, rows, strict=True)
+            torch.cat([table[side_rows].reshape(len(side_rows), -1).float() for table in side.values()], 1)
+            for side, side_rows in zip(tables, rows, strict=True)
         )
         scorer = ModuleScorer(self.module, tables[0], tables[1], user_vectors, item_vectors)
-        users, items = (torch.linspace(0, len(own) - 1, _PAIRS_CHECKED).long() for own in rows)
+        users, items = (torch.linspace(0, len(side) - 1, _PAIRS_CHECKED).long() for side in rows)
         direct = self.module(rows[0][users], rows[1][items]).flatten().float()
         if not torch.allclose(direct, scorer.scores(user_vectors[users], items[:, None])[:, 0], 1e-3, 1e-4):
             raise InputError(
@@ -187,9 +201,10 @@ class _Module(_InMemory):
         return {name: fitting[name] for name in names or fitting}
 
 
-def _rows(own: Sequence[Any], wanted: Sequence[str], what: str) -> Indices:
-    named = [(id_text(name), row) for row, name in enumerate(own) if name is not None]
-    if len(rows := dict(named)) < len(named):
+def _rows(ids: Sequence[Any], wanted: Sequence[str], what: str) -> Indices:
+    named = [(id_text(name), row) for row, name in enumerate(ids) if name is not None]
+    rows = dict(named)
+    if len(rows) < len(named):
         raise InputError(f"The model's {what} hold an ID twice.")
     if missing := [name for name in wanted if name not in rows]:
         raise InputError(

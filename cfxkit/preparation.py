@@ -11,7 +11,7 @@ from cfxkit.arrays import spans
 from cfxkit.config.component import Component
 from cfxkit.config.pipeline import Pipeline
 from cfxkit.context import Context
-from cfxkit.data.dataset import Dataset
+from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.errors import in_stage
 from cfxkit.execution.jobs import Codec
 from cfxkit.execution.spreading import share_model
@@ -42,22 +42,32 @@ def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Con
     )
 
 
+def known_items(recommender: Component[Any]) -> list[str]:
+    """The IDs that a recommender trained elsewhere can score, whether or not the log has them."""
+    if not hasattr(recommender.instance, "known_items"):
+        return []
+    with recommender.blamed():
+        return [id_text(item) for item in recommender.instance.known_items()]
+
+
 def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
     recommender = pipeline.recommender
     arranges = getattr(recommender.instance, "arranges", False)
+    with in_stage("data"):
+        model_items = known_items(recommender)
 
     def read() -> Dataset:
         from cfxkit.data.prepare import prepare
 
         with pipeline.data.blamed():
-            return prepare(pipeline.data.instance, recommender.instance if arranges else None)
+            return prepare(pipeline.data.instance, recommender.instance if arranges else None, model_items)
 
     if not data_inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
         with stages.timed("data"):
             return read()
     return stages.files(
         "data",
-        fingerprint(pipeline.data.fingerprint(), arranges and recommender.fingerprint()),
+        fingerprint(pipeline.data.fingerprint(), arranges and recommender.fingerprint(), model_items),
         read,
         save=lambda data, folder: (folder / DATA).write_bytes(data.to_bytes()),
         load=lambda folder: Dataset.load(folder / DATA),
@@ -107,13 +117,11 @@ def recommend(
 
     def rank() -> Rankings:
         batches = [np.array(users[span]) for span in spans(len(users), _USERS_PER_JOB)]
-        work, kept_as = (
-            partial(Rankings.of, model, context.data, depth),
-            ("users", Codec(Rankings.to_bytes, Rankings.load)),
-        )
+        work = partial(Rankings.of, model, context.data, depth)
+        kept_as = ("users", Codec(Rankings.to_bytes, Rankings.load))
         with context.progress.task("  users", len(users)) as advance:
             return Rankings.joined(
-                stages.jobs.run(work, batches, lambda own, _: advance(len(own)), kept_as=kept_as)
+                stages.jobs.run(work, batches, lambda batch, _: advance(len(batch)), kept_as=kept_as)
             )
 
     return stages.files(

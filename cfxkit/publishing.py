@@ -17,6 +17,7 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.evaluation.scoreboard import Scoreboard
 from cfxkit.fingerprints import content_hash
 from cfxkit.identity import data_inputs
+from cfxkit.model_probe import UserProbe
 from cfxkit.protocols import Model
 from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import ReasonOutcome
@@ -46,12 +47,14 @@ class Findings:
     pools: Mapping[str, ReasonPool]
     accuracy: list[Measurement]
     board: Scoreboard
+    probe: list[UserProbe]
 
 
 def publish(
     findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, folder: run_folder.RunFolder
 ) -> Run:
-    data, board = context.data, findings.board
+    data = context.data
+    board = findings.board
     with folder.draft() as draft:
         with stages.timed("report"):
             from cfxkit.report.page import render_report
@@ -59,8 +62,8 @@ def publish(
             explanations = _explanations(findings, pipeline, data)
             manifest = _manifest(findings, pipeline, context, stages, len({row.user for row in explanations}))
             values = {
-                key: {data.user_ids[user]: value for user, value in own.items()}
-                for key, own in board.by_user.items()
+                key: {data.user_ids[user]: value for user, value in column.items()}
+                for key, column in board.by_user.items()
             }
             by_user = UserValues.of([data.user_ids[user] for user in findings.cohorts], values)
             run = Run(
@@ -77,6 +80,8 @@ def publish(
             pool.save(draft / pool.file_name)
         (draft / run_folder.DATA).write_bytes(data.to_bytes())
         manifest["stages"] = plain(stages.log)
+        manifest["key"] = folder.key
+        manifest["probe"] = plain(findings.probe)
         run_folder.write_tables(run, draft)
     return run
 
@@ -84,16 +89,17 @@ def publish(
 def _explanations(
     findings: Findings, pipeline: Pipeline, data: Dataset
 ) -> list[Explanation | ReasonExplanation]:
-    cited, cohorts = next(iter(findings.pools.values()), None), findings.cohorts
+    cited = next(iter(findings.pools.values()), None)
+    cohorts = findings.cohorts
     rows: list[Explanation | ReasonExplanation] = []
     for name in pipeline.methods:
         rows += [
-            Explanation.of(own, name, cohorts[user], data, cited)
-            for user, own in findings.sets.get(name, {}).items()
+            Explanation.of(outcome, name, cohorts[user], data, cited)
+            for user, outcome in findings.sets.get(name, {}).items()
         ]
         rows += [
-            ReasonExplanation.of(own, name, cohorts[user], data)
-            for user, own in findings.rankings.get(name, {}).items()
+            ReasonExplanation.of(outcome, name, cohorts[user], data)
+            for user, outcome in findings.rankings.get(name, {}).items()
         ]
     return rows
 
@@ -101,9 +107,11 @@ def _explanations(
 def _manifest(
     findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, users: int
 ) -> dict[str, Any]:
-    data, config, used = context.data, plain(pipeline), context.llms.usage()
+    data = context.data
+    config = plain(pipeline)
+    used = context.llms.usage()
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    plugins = {own.registration.package: own.registration.version for own in pipeline.components}
+    plugins = {part.registration.package: part.registration.version for part in pipeline.components}
     hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
     seconds: dict[str, dict[str, float]] = {name: defaultdict(float) for name in ("", *pipeline.methods)}
     for stage, first in zip(stages.log, stages.first_seconds, strict=True):

@@ -3,27 +3,31 @@
 import os
 import shutil
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 import msgspec
-from safetensors import SafetensorError
 
 from cfxkit.cache import claim
-from cfxkit.config.component import plain
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError
+from cfxkit.progress import Progress
 from cfxkit.results import Comparison, Explanation, Measurement, ReasonExplanation, Run
+from cfxkit.run_files import checksums_in, damage_error, require_intact
 from cfxkit.user_values import UserValues
 
 FORMAT = 1
-DATA, REPORT = "data.safetensors", "report.html"
-_EXPLANATIONS, _METRICS, _COMPARISONS = "explanations.jsonl", "metrics.json", "comparisons.json"
-_MANIFEST, _BY_USER = "manifest.json", "user_metrics.safetensors"
+DATA = "data.safetensors"
+REPORT = "report.html"
+_EXPLANATIONS = "explanations.jsonl"
+_METRICS = "metrics.json"
+_COMPARISONS = "comparisons.json"
+_MANIFEST = "manifest.json"
+_BY_USER = "user_metrics.safetensors"
+_TABLES = (_EXPLANATIONS, _METRICS, _COMPARISONS, _BY_USER)
 _OWNER = ".cfxkit-run-"
 """Starts the name of an empty file; the rest is the key of the run that owns the folder."""
 _DRAFT = ".draft-"
@@ -31,17 +35,24 @@ _DRAFT = ".draft-"
 
 class RunFolder:
     def __init__(self, path: Path, key: str) -> None:
-        self.path, self._marker = path, path / f"{_OWNER}{key}"
+        self.path = path
+        self.key = key
+        self._marker = path / f"{_OWNER}{key}"
         self._refuse_if_taken()
 
-    def finished(self) -> Run | None:
-        """The run, if it is all there and no user or LLM call failed."""
-        with suppress(InputError):
+    def finished(self, progress: Progress) -> Run | None:
+        """The run, if all of its files are intact and no user or LLM call failed."""
+        if not (self.path / _MANIFEST).exists():
+            return None
+        try:
             run = open_run(self.path)
-            whole = all((self.path / name).exists() for name in run.manifest["files"])
-            answered = not any(usage["failed"] for usage in run.manifest.get("llm", {}).values())
-            if whole and answered and all(explanation.status != "error" for explanation in run.explanations):
-                return run
+            require_intact(self.path, run.manifest, run.manifest["files"])
+        except InputError:
+            progress.say(f"{self.path} has a damaged or missing file, so it is written again.")
+            return None
+        answered = not any(usage["failed"] for usage in run.manifest["llm"].values())
+        if answered and all(explanation.status != "error" for explanation in run.explanations):
+            return run
         return None
 
     @contextmanager
@@ -58,10 +69,26 @@ class RunFolder:
                 if not abandoned.samefile(draft):
                     shutil.rmtree(abandoned, ignore_errors=True)
             yield Path(draft)
+            self._remove_files_not_in(Path(draft))
             for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == _MANIFEST):
                 if file.is_dir():
                     shutil.rmtree(self.path / file.name, ignore_errors=True)
                 file.replace(self.path / file.name)
+
+    def _remove_files_not_in(self, draft: Path) -> None:
+        """Those that an earlier attempt wrote, and that this one does not replace."""
+        written = self._earlier_manifest().get("files", ())
+        for file in self.path.iterdir():
+            if file.name in written and not (draft / file.name).exists():
+                if file.is_dir():
+                    shutil.rmtree(file, ignore_errors=True)
+                else:
+                    file.unlink()
+
+    def _earlier_manifest(self) -> dict[str, Any]:
+        with suppress(InputError):
+            return _read_manifest(self.path)
+        return {}
 
     def _refuse_if_taken(self) -> None:
         existing = next(
@@ -73,10 +100,14 @@ class RunFolder:
             raise InputError(f"Cannot write in {existing}. Choose another place with --out.")
         if existing != self.path or self._marker.exists() or not any(self.path.iterdir()):
             return
+        has_owner = any(self.path.glob(f"{_OWNER}*"))
+        # Copying a folder's visible files leaves the marker behind.
+        if not has_owner and self._earlier_manifest().get("key") == self.key:
+            return
         held = (
-            "a different run: its pipeline, data or code differ"
-            if any(self.path.glob(f"{_OWNER}*"))
-            else "files that cfxkit did not write"
+            "a different run: its pipeline, data, code or libraries differ"
+            if has_owner
+            else "files that cfxkit did not write for this run"
         )
         raise InputError(f"{self.path} holds {held}. Nothing was changed. Choose another folder with --out.")
 
@@ -86,70 +117,83 @@ def write_tables(run: Run, folder: Path) -> None:
     (folder / _EXPLANATIONS).write_bytes(
         _one_line_each(msgspec.json.Encoder().encode_lines(map(attrs.asdict, run.explanations)))
     )
-    _write_json(folder / _METRICS, run.metrics)
-    _write_json(folder / _COMPARISONS, run.comparisons)
+    _write_json(folder / _METRICS, [attrs.asdict(row) for row in run.metrics])
+    _write_json(folder / _COMPARISONS, [attrs.asdict(row) for row in run.comparisons])
     (folder / _BY_USER).write_bytes(run.by_user.to_bytes())
     run.manifest["files"] = sorted(file.name for file in folder.iterdir())
+    run.manifest["checksums"] = checksums_in(folder)
     _write_json(folder / _MANIFEST, run.manifest)
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
     """Read a finished run's folder."""
     path = Path(folder)
-    try:
-        manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=dict[str, Any])
-        if manifest.get("format") != FORMAT:
-            raise InputError(
-                f"{path} has format {manifest.get('format')}; this cfxkit reads format {FORMAT}."
-            )
-        explanations = [
-            msgspec.convert(line, ReasonExplanation)
-            if "ranking" in line
-            else msgspec.convert(line, Explanation)
-            for line in msgspec.json.Decoder(dict[str, Any]).decode_lines((path / _EXPLANATIONS).read_bytes())
-        ]
-        return Run(
-            path,
-            explanations,
-            msgspec.json.decode((path / _METRICS).read_bytes(), type=list[Measurement]),
-            msgspec.json.decode((path / _COMPARISONS).read_bytes(), type=list[Comparison]),
-            manifest,
-            UserValues.load(path / _BY_USER) if (path / _BY_USER).exists() else _values_in(explanations),
-        )
-    except (OSError, msgspec.DecodeError, SafetensorError) as error:
-        raise InputError(f"{path} does not hold a finished run: {error}") from None
+    manifest = _read_manifest(path)
+    pools = [Path(pool["file"]).name for pool in manifest["reasons"].values()]
+    require_intact(path, manifest, [*_TABLES, *pools])
+    with _reading(path / _METRICS, manifest) as file:
+        metrics = msgspec.json.decode(file.read_bytes(), type=list[Measurement])
+    with _reading(path / _EXPLANATIONS, manifest) as file:
+        explanations = _read_explanations(file)
+        # Without a checksum, only the count shows that the file was cut at the end of a line.
+        expected = sum(row.n for row in metrics if (row.metric, row.cohort) == ("found_rate", "all"))
+        if len(explanations) < expected:
+            raise ValueError(f"it has {len(explanations):,} of its {expected:,} lines")
+    with _reading(path / _COMPARISONS, manifest) as file:
+        comparisons = msgspec.json.decode(file.read_bytes(), type=list[Comparison])
+    return Run(path, explanations, metrics, comparisons, manifest, UserValues.load(path / _BY_USER))
 
 
 def open_data(run: Run) -> Dataset:
-    try:
-        return Dataset.load(run.folder / DATA)
-    except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"Cannot read {run.folder / DATA}: {error}. Repeat the run to write it again."
-        ) from None
+    require_intact(run.folder, run.manifest, [DATA])
+    return Dataset.load(run.folder / DATA)
+
+
+def require_model_files(run: Run) -> None:
+    """A recommender names its files as it likes, so they are all that cfxkit did not write itself."""
+    names = [name for name in run.manifest["files"] if name not in (DATA, REPORT, *_TABLES)]
+    require_intact(run.folder, run.manifest, names)
 
 
 def as_run(run: Run | str | os.PathLike[str]) -> Run:
     return run if isinstance(run, Run) else open_run(run)
 
 
-def _values_in(explanations: Sequence[Explanation | ReasonExplanation]) -> UserValues:
-    """For a folder of cfxkit 0.2 or earlier: the values that its explanations show by themselves."""
-    values: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    checked = {row.method for row in explanations if getattr(row, "holds", None) is not None}
-    for row in explanations:
-        values[row.method, "found_rate"][row.user] = found = row.status == "found"
-        if isinstance(row, ReasonExplanation) and row.positives:
-            values[row.method, "hit@1"][row.user] = found and row.ranking[0] in row.positives
-        if isinstance(row, Explanation) and found:
-            values[row.method, "size"][row.user] = len(row.removed)
-        if isinstance(row, Explanation) and row.method in checked:
-            values[row.method, "caused_rate"][row.user] = bool(row.holds)
-    return UserValues.of(list(dict.fromkeys(row.user for row in explanations)), values)
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    file = folder / _MANIFEST
+    try:
+        manifest = msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
+    except OSError as error:
+        raise InputError(f"{folder} does not hold a finished run: {error}") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{file} is damaged: {error}. Repeat the run to write it again.") from None
+    if manifest.get("format") != FORMAT:
+        raise InputError(f"{folder} has format {manifest.get('format')}; this cfxkit reads format {FORMAT}.")
+    for key in ("config", "data", "files", "llm", "reasons"):
+        if key not in manifest:
+            raise damage_error(file, manifest, f"is damaged: it lacks {key!r}")
+    return manifest
+
+
+def _read_explanations(file: Path) -> list[Explanation | ReasonExplanation]:
+    lines = msgspec.json.Decoder(dict[str, Any]).decode_lines(file.read_bytes())
+    return [
+        msgspec.convert(line, ReasonExplanation) if "ranking" in line else msgspec.convert(line, Explanation)
+        for line in lines
+    ]
+
+
+@contextmanager
+def _reading(file: Path, manifest: dict[str, Any]) -> Iterator[Path]:
+    try:
+        yield file
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise damage_error(file, manifest, f"is damaged: {error}") from None
 
 
 def _write_json(path: Path, value: Any) -> None:
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(plain(value)), indent=1) + b"\n")
+    content = msgspec.json.encode(value, enc_hook=lambda scalar: scalar.item())
+    path.write_bytes(msgspec.json.format(content, indent=1) + b"\n")
 
 
 def _one_line_each(lines: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """The flow: data, recommender, users, each method, metrics, report."""
 
+import secrets
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,17 @@ from cfxkit.chain import Explained
 from cfxkit.config.component import plain
 from cfxkit.config.pipeline import Pipeline, running_order
 from cfxkit.context import Context
+from cfxkit.errors import in_stage
 from cfxkit.evaluation.accuracy import measure_accuracy
 from cfxkit.evaluation.ranking_metrics import score_rankings
 from cfxkit.evaluation.scoreboard import measure
 from cfxkit.evaluation.set_metrics import score_sets
 from cfxkit.execution.spreading import Workers
-from cfxkit.fingerprints import fingerprint
-from cfxkit.identity import model_key, run_key
+from cfxkit.fingerprints import fingerprint, is_partial
+from cfxkit.identity import model_key, run_key, uncached_lines
 from cfxkit.llm.forecast import forecast, gather_demands, hold_to_limit
 from cfxkit.methods import MethodRunner, Started
+from cfxkit.model_probe import take_probe
 from cfxkit.preparation import plan_costs, recommend, start_context, train
 from cfxkit.progress import Progress
 from cfxkit.protocols import Model
@@ -39,15 +42,20 @@ from cfxkit.wording import dropped_lines
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress, workers: Workers) -> Run:
     stages = Stages(progress)
     context = start_context(pipeline, stages, progress)
-    data, cohorts = context.data, choose_users(pipeline.users, context)
+    data = context.data
+    cohorts = choose_users(pipeline.users, context)
     for line in dropped_lines(data.dropped):
         progress.say(line)
     plan_costs(pipeline, data)
 
     trained = model_key(pipeline, data)
     key = run_key(pipeline, trained, cohorts)
-    folder = RunFolder(out or Path("runs", f"{pipeline.name}-{key[:8]}"), key[:32])
-    if finished := folder.finished():
+    for line in uncached_lines(pipeline, data):
+        progress.say(line)
+    # Two runs with one partial key may differ, so neither takes the other's folder unless it is told to.
+    suffix = secrets.token_hex(4) if is_partial(key) else key[:8]
+    folder = RunFolder(out or Path("runs", f"{pipeline.name}-{suffix}"), key[:32])
+    if not is_partial(key) and (finished := folder.finished(progress)):
         progress.say(f"{folder.path} already holds this run.")
         return finished
 
@@ -73,6 +81,8 @@ def _work(
     }
 
     model = train(pipeline, trained, context, stages)
+    with in_stage("train"):
+        probe = take_probe(model, pipeline.recommender, context.data, list(cohorts))
     context = attrs.evolve(context, model=model)
     measure_model = partial(measure_accuracy, pipeline.recommender.name, model, context.data, pipeline.seed)
     accuracy = stages.value("accuracy", trained, measure_model, list[Measurement])
@@ -83,7 +93,7 @@ def _work(
     with stages.timed("metrics"):
         entries = score_sets(sets, pipeline, context) | score_rankings(rankings, pools, pipeline, context)
         board = measure(entries, cohorts, context.seed)
-    return Findings(model, cohorts, sets, rankings, pools, accuracy, board)
+    return Findings(model, cohorts, sets, rankings, pools, accuracy, board, probe)
 
 
 def _explain(

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from attrs import define
 
 from cfxkit.cache import STAGES, Entry, cache_folder, claim
-from cfxkit.code_fingerprints import core_fingerprint
+from cfxkit.code_fingerprints import environment_fingerprint
 from cfxkit.errors import in_stage
 from cfxkit.execution.jobs import Jobs, records_of
-from cfxkit.fingerprints import fingerprint
+from cfxkit.fingerprints import fingerprint, is_partial
 from cfxkit.progress import Progress
 
 _T = TypeVar("_T")
@@ -32,13 +32,16 @@ class Stages:
     def __init__(self, progress: Progress) -> None:
         self.log: list[Stage] = []
         self.first_seconds: list[float] = []
-        """For each of `log`, what it took when it was worked out, which may have been in an earlier run."""
+        """For each of `log`, what it took when it was computed, which may have been in an earlier run."""
         self.jobs = Jobs()
-        self._progress, self._folder = progress, cache_folder() / STAGES
+        self._progress = progress
+        self._folder = cache_folder() / STAGES
 
     @contextmanager
     def timed(self, name: str, method: str | None = None) -> Iterator[Stage]:
-        stage, start, title = Stage(name, method), time.perf_counter(), f"{name} {method or ''}".strip()
+        stage = Stage(name, method)
+        title = f"{name} {method or ''}".strip()
+        start = time.perf_counter()
         with self._progress.task(title), in_stage(name, method):
             yield stage
         stage.seconds = round(time.perf_counter() - start, 4)
@@ -57,14 +60,18 @@ class Stages:
         worth_keeping: Callable[[_T], bool] = lambda result: True,
     ) -> _T:
         """A stage's result, from the folder that `save` filled for the same `key` if that is intact."""
-        entry = Entry(self._folder / f"{name}-{fingerprint(key, core_fingerprint())[:32]}")
+        if is_partial(key):
+            with self.timed(name, method):
+                return compute()
+        entry = Entry(self._folder / f"{name}-{fingerprint(key, environment_fingerprint())[:32]}")
         waiting = f"Waiting for another run that is working on {name}."
         with self.timed(name, method) as stage, claim(entry.lock, lambda: self._progress.say(waiting)):
             stage.cached = entry.is_intact()
             if stage.cached:
                 with suppress(OSError):
                     os.utime(entry.folder)  # pruning goes by last use
-                result, seconds = load(entry.folder), float((entry.folder / _SECONDS).read_text())
+                result = load(entry.folder)
+                seconds = float((entry.folder / _SECONDS).read_text())
             else:
                 start = time.perf_counter()
                 with self.jobs.keeping_parts_in(entry.parts):

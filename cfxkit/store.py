@@ -56,7 +56,7 @@ class Store:
         )
 
     def claim(self, key: str) -> AbstractContextManager[None]:
-        """Keeps everyone else from working out the same value."""
+        """Keeps everyone else from computing the same value."""
         return claim(self.path.with_suffix(".locks") / key)
 
     def _transact(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
@@ -74,12 +74,14 @@ class Store:
             return _in_transaction(self.path, work)
         except (OSError, sqlite3.DatabaseError) as error:
             raise InputError(
-                f"Cannot use the cache {self.path}: {error}. Make room for it, or set CFXKIT_CACHE elsewhere."
+                f"Cannot use the cache {self.path}: {error}. "
+                "Check its permissions and the free space, or set CFXKIT_CACHE elsewhere."
             ) from None
 
     def _repair(self) -> None:
         """Answers may have been paid for, so the file is kept, and all that is readable stays in use."""
-        aside, rescued = self.path.rename(f"{self.path}.damaged-{time.time_ns()}"), {}
+        aside = self.path.rename(f"{self.path}.damaged-{time.time_ns()}")
+        rescued = {}
         for order in ("ASC", "DESC"):
             with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(aside)) as database:
                 for key, value, checksum in database.execute(f"{_READ} ORDER BY entries.rowid {order}"):
@@ -101,10 +103,10 @@ def _in_transaction(path: Path, work: Callable[[sqlite3.Connection], _T]) -> _T:
 def _write(database: sqlite3.Connection, values: Mapping[str, bytes]) -> None:
     database.executemany("REPLACE INTO entries VALUES (?, ?)", values.items())
     database.executemany(
-        "REPLACE INTO checksums VALUES (?, ?)", ((key, zlib.crc32(own)) for key, own in values.items())
+        "REPLACE INTO checksums VALUES (?, ?)", ((key, zlib.crc32(value)) for key, value in values.items())
     )
 
 
 def _is_whole(value: object, checksum: int | None) -> bool:
-    """Entries that cfxkit 0.2 wrote have no checksum."""
+    """An entry without a checksum is kept, as it may have been paid for."""
     return isinstance(value, bytes) and checksum in (None, zlib.crc32(value))

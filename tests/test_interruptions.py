@@ -144,7 +144,7 @@ def test_two_runs_share_a_cache_and_do_the_work_once(command):
     assert cfxkit.open_run("a").explanations == cfxkit.open_run("b").explanations
 
 
-def test_a_damaged_value_is_missing_and_entries_of_earlier_versions_are_read():
+def test_a_damaged_value_is_missing_and_one_without_a_checksum_is_read():
     Path("cache").mkdir()
     with sqlite3.connect("cache/llm.sqlite") as database:
         database.execute("CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
@@ -166,6 +166,27 @@ def test_most_of_a_damaged_store_is_rescued():
     rescued = store.get(values)
     assert 350 < len(rescued) < 400
     assert rescued.items() < values.items()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "call"), [(["cache", "prune"], "open"), (["cache", "prune"], "unlink"), (["cache"], "stat")]
+)
+def test_a_cache_that_may_not_be_touched_gets_a_message(monkeypatch, capsys, arguments, call):
+    entry = Entry(Path("cache/stages", "train-" + "0" * 32).absolute())
+    entry.folder.parent.mkdir(parents=True)
+    with entry.writing() as folder:
+        (folder / "weights").write_text("1 2 3")
+    allowed = getattr(os, call)
+
+    def refuse(path, *rest, **options):
+        if str(path).endswith((".lock", "weights", ".sqlite")):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return allowed(path, *rest, **options)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, call, refuse)
+        assert main(arguments) == 2
+    assert "Permission denied. Check its permissions" in " ".join(capsys.readouterr().err.split())
 
 
 def test_pruning_goes_by_last_use_and_spares_answers_claims_and_other_files(pipeline, capsys):

@@ -167,7 +167,7 @@ FAULTS = [
     (with_model(), "'train': The recommender .* lacks the method influence"),
     (
         with_model(influence=None, score=lambda *_: np.ones(45)),
-        r"'accuracy': The recommender .* \[users, all items\]",
+        r"'train': The recommender .* \[users, all items\]",
     ),
     # The generator only passes the fault on.
     (

@@ -1,25 +1,20 @@
 """Components as objects and in files, and when their cached results are still theirs."""
 
 import importlib
+import io
 import os
-import re
-import sqlite3
 import subprocess
 import sys
-from functools import partial
 from importlib.metadata import Distribution
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 from attrs import frozen
 from samples import stages, taste_log
 
 import cfxkit
 from cfxkit import InputError, Proposal
 from cfxkit.cli import main
-from cfxkit.code_fingerprints import Digest
 from cfxkit.registry import Registry
 from cfxkit_accent.generators import Accent
 
@@ -45,17 +40,26 @@ def cfxkit_counterfactual_generators():
 EDITED = SOURCE.replace("return options.count", "return options.count + 1")
 
 
+@pytest.fixture(autouse=True)
+def _forget_modules(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
 @pytest.fixture
 def run(pipeline):
     """The size of a generator's sets, and whether they came from the cache."""
 
     def call(generator, **options):
-        own = pipeline | {
+        changed = pipeline | {
             "recommender": "ease",
             "users": {"ids": ["u1"]},
             "methods": {"m": {"generator": generator}},
         }
-        done = cfxkit.run(own, out=f"run-{len(list(Path().glob('run-*')))}", **options)
+        done = cfxkit.run(changed, out=f"run-{len(list(Path().glob('run-*')))}", **options)
         return len(done.explanations[0].removed), ("generate", "m") in stages(done, cached=True)
 
     return call
@@ -88,18 +92,81 @@ def test_a_file_takes_options_and_an_edit_is_noticed(run):
     assert run("newest", plugins=["my plugin.py"]) == (2, False)
 
 
-def test_an_edit_to_a_files_neighbour_is_noticed(run):
-    Path("own.py").write_text(SOURCE.replace("def count(", "from helper import count\ndef unused("))
+def counting(body, top=""):
+    """The plugin, with another body for its function `count`."""
+    return SOURCE.replace("def count(", f"{top}\ndef count(").replace("return options.count", body)
+
+
+@pytest.mark.parametrize(
+    ("source", "edited"),
+    [
+        (counting("return PARAMS['size']", "from settings import PARAMS"), "settings.py"),
+        (counting("return helper.size()", "import helper"), "settings.py"),
+        (counting("import helper; return helper.size()"), "settings.py"),
+        (counting("from parts.inner import PARAMS; return PARAMS['size']"), "parts/values.py"),
+        (counting("return importlib.import_module('helper').size()", "import importlib"), "settings.py"),
+        (
+            counting("return int(TEXT[-2])", "import pathlib; TEXT = pathlib.Path('size.txt').read_text()"),
+            "size.txt",
+        ),
+    ],
+    ids=["value", "helper's helper", "late import", "package", "import_module", "named file"],
+)
+def test_an_edit_to_what_a_file_imports_is_noticed(run, source, edited):
+    Path("own.py").write_text(source)
+    Path("helper.py").write_text("from settings import PARAMS\ndef size(): return PARAMS['size']")
+    Path("parts").mkdir()
+    Path("parts/__init__.py").touch()
+    Path("parts/inner.py").write_text("from .values import PARAMS")
+    Path(edited).write_text("PARAMS = {'size': 1}")
+    assert run("own.py:Newest") == (1, False)
+    Path("unrelated.py").write_text("print('not imported')")
+    assert run("own.py:Newest") == (1, True)
+    Path(edited).write_text("PARAMS = {'size': 2}")
+    assert [run("own.py:Newest"), run("own.py:Newest")] == [(2, False), (2, True)]
+
+
+def test_files_in_two_folders_each_get_their_own_neighbour(run):
+    for size in (1, 2):
+        Path(f"try{size}").mkdir()
+        Path(f"try{size}/own.py").write_text(counting("return SIZE", "from settings import SIZE"))
+        Path(f"try{size}/settings.py").write_text(f"SIZE = {size}")
+    assert [run(f"try{size}/own.py:Newest") for size in (1, 2, 1)] == [(1, False), (2, False), (1, True)]
+
+
+def test_a_file_that_loads_unnamed_code_is_not_cached(run):
+    Path("own.py").write_text(counting("return runpy.run_path('size' + '.py')['SIZE']", "import runpy"))
+    for size in (1, 2):
+        Path("size.py").write_text(f"SIZE = {size}")
+        assert run("own.py:Newest") == (size, False)
+
+
+def test_a_module_that_was_edited_before_its_first_run_is_not_cached(run, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("loose.py").write_text(counting("return SIZE[0]", "from settings import SIZE"))
+    Path("settings.py").write_text("SIZE = [1]")
+    old = importlib.import_module("loose").Newest()
+    Registry()
+    Path("settings.py").write_text("SIZE = [1 + 1]")
+    assert run(old) == (1, False)
+    del sys.modules["loose"], sys.modules["settings"]
+    new = importlib.import_module("loose").Newest()
+    assert [run(new), run(new)] == [(2, False), (2, True)]
+
+
+def test_upgrading_a_library_that_a_file_imports_is_noticed(run, monkeypatch):
+    record = Path("site-packages/size_kit-1.dist-info")
+    record.mkdir(parents=True)
+    (record / "RECORD").write_text("sizes.py,,\n")
+    monkeypatch.syspath_prepend(record.parent.absolute())
+    Path("own.py").write_text(counting("import sizes; return sizes.size()"))
     results = []
-    for size, restarts in ((1, False), (22, True), (22, True)):
-        Path("helper.py").write_text(f"SIZE = {size} % 10\ndef count(options):\n    return SIZE")
+    for version, size in (("1.0", "1"), ("1.0", "1"), ("2.0", "1 + 1")):
+        (record / "METADATA").write_text(f"Name: size-kit\nVersion: {version}\n")
+        Path("site-packages/sizes.py").write_text(f"def size(): return {size}")
+        sys.modules.pop("sizes", None)
         results.append(run("own.py:Newest"))
-        for name in [
-            name for name in sys.modules if restarts and name.startswith(("helper", "_cfxkit_file"))
-        ]:
-            del sys.modules[name]
-    # The second run still has the old helper in memory, and what it gives must not pass for the new one's.
-    assert results == [(1, False), (1, False), (2, False)]
+    assert results == [(1, False), (1, True), (2, False)]
 
 
 @pytest.mark.parametrize(
@@ -143,79 +210,76 @@ def test_an_object_or_class_of_a_plugin_is_the_component_of_that_name(run):
     assert run(Accent(k=3)) == run({"use": Accent, "k": 3}) == (size, True)
 
 
-def test_a_notebooks_class_counts_by_its_code_and_all_that_it_refers_to(run):
+@frozen
+class Reading:
+    """Its sets are as large as a stream says."""
+
+    stream: object
+
+    @cfxkit.per_user
+    def generate(self, query, context):
+        self.stream.seek(0)
+        return Proposal.of(query.history[: int(self.stream.read())])
+
+
+class Holding:
+    def __init__(self, stream):
+        self.stream = stream
+
+    generate = Reading.generate
+
+
+@pytest.mark.parametrize("component", [Reading, Holding])
+def test_components_that_hold_different_streams_are_not_confused(run, component):
+    Path("size").write_text("3")
+    with Path("size").open() as file:
+        streams = [io.StringIO("1"), io.StringIO("2"), file]
+        assert [run(component(stream)) for stream in streams] == [(1, False), (2, False), (3, False)]
+
+
+def test_a_notebooks_class_is_cached_only_under_its_identity(run):
     cells = {"__name__": "__main__"}
-    source = SOURCE.replace("return options.count", "return options.count + EXTRA[0]").replace(
-        "from __future__", "#"
-    )
-    results = []
-    for cell in (
-        source + "EXTRA = [0]",
-        source,
-        "EXTRA[0] = 1",
-        "def count(options): return 3",
-        source.replace("-count", "-2*count"),
-    ):
-        exec(cell, cells)
-        results.append(run(cells["Newest"]()))
-    assert results == [(1, False), (1, True), (2, False), (3, False), (4, False)]
+    exec(counting("return SIZE").replace("from __future__", "#") + "SIZE = 1", cells)
+    assert [run(cells["Newest"]()), run(cells["Newest"]())] == [(1, False), (1, False)]
+    cells["Newest"].identity = lambda self: f"size {cells['SIZE']}"
+    assert [run(cells["Newest"]()), run(cells["Newest"]())] == [(1, False), (1, True)]
+    cells["SIZE"] = 2
+    assert run(cells["Newest"]()) == (2, False)
 
 
-def test_an_objects_state_counts_in_full(run):
-    @frozen(eq=False)
-    class FromArray:
-        sizes: np.ndarray
+def test_only_what_depends_on_an_unidentified_component_is_recomputed(pipeline):
+    stream = io.StringIO("1")
+    generator = Holding(stream)
+    generator.batch_users = 20
+    pipeline["recommender"] = "ease"
+    pipeline["methods"] |= {
+        "m": {"generator": generator},
+        "after": {"generator": {"use": "random", "size_from": "m"}},
+    }
+    cfxkit.run(pipeline, out="out")
+    entries = set(Path("cache/stages").iterdir())
+    stream.seek(0)
+    stream.write("2")
+    second = cfxkit.run(pipeline, out="out")
+    assert {len(row.removed) for row in cfxkit.open_run("out").explanations if row.method != "accent"} == {2}
+    cached = stages(second, cached=True)
+    assert {("data", None), ("train", None), ("generate", "accent")} < set(cached)
+    assert {method for _, method in cached} == {None, "accent"}
+    assert set(Path("cache/stages").iterdir()) == entries
+    assert len(entries) == len(cached)
 
-        @cfxkit.per_user
-        def generate(self, query, context):
-            return Proposal.of(query.history[: self.sizes[5000]])
 
-    class Plain:
-        def __init__(self, size):
-            self.size = size
-
-        def generate(self, queries, context):
-            return [Proposal.of(query.history[: self.size]) for query in queries]
-
-    one, two = np.ones(10_000, int), np.where(np.arange(10_000) == 5000, 2, 1)
-    assert repr(one) == repr(two)
-    assert [run(FromArray(sizes)) for sizes in (one, two, one.copy())] == [(1, False), (2, False), (1, True)]
-    assert [run(Plain(size)) for size in (1, 2, 1)] == [(1, False), (2, False), (1, True)]
-
-
-def test_a_script_finds_its_own_run_again_in_a_new_process():
+def test_a_file_finds_its_own_run_again_in_a_new_process():
     taste_log().to_csv("log.csv")
-    pipeline = "{'recommender': 'ease', 'methods': {'m': {'generator': Newest()}}}"
-    call = f"cfxkit.run({pipeline}, interactions='log.csv')"
-    Path("script.py").write_text(
-        SOURCE.replace("= 1", "= 1; needs = {'what-if', 'influence', 'gradient'}") + call
+    Path("own.py").write_text(counting("import helper; return helper.SIZE"))
+    Path("helper.py").write_text("import json, numpy\nSIZE = 1")
+    Path("p.toml").write_text(
+        'data.interactions = "log.csv"\nrecommender = "ease"\nmethods.m.generator = "own.py:Newest"'
     )
-    for seed in "12":
-        subprocess.run([sys.executable, "script.py"], check=True, env=os.environ | {"PYTHONHASHSEED": seed})
+    cfxkit.run("p.toml")
+    command = [sys.executable, "-m", "cfxkit", "run", "p.toml"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": "1"})
     assert len(list(Path("runs").iterdir())) == 1
-
-
-def test_a_value_has_one_fingerprint_and_no_other_value_has_it():
-    def values():
-        weights = torch.arange(4.0)
-        ordinary = [
-            re.compile("a"),
-            re.compile("b"),
-            np.log,
-            np.exp,
-            torch.relu,
-            "a".join,
-            "b".join,
-            {1, 2},
-            (1, 2),
-        ]
-        return [*ordinary, weights, weights.flip(0), partial(max, 1), partial(max, 2), lambda: 1, lambda: 2]
-
-    first, second = ([Digest().of(value) for value in values()] for _ in range(2))
-    assert first == second
-    assert len(set(first)) == len(first)
-    opaque = sqlite3.connect(":memory:")
-    assert Digest().of(opaque) != Digest().of(opaque)
 
 
 def test_editing_or_upgrading_a_package_is_noticed(run, site):

@@ -1,5 +1,6 @@
 """A component with its options set."""
 
+import inspect
 import typing
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import CancelledError
@@ -11,13 +12,15 @@ from typing import Any, Generic, TypeVar
 import attrs
 from attrs import frozen
 
-from cfxkit.code_fingerprints import Digest
+from cfxkit.code_fingerprints import Code
 from cfxkit.config.options import EmbedderName, MethodName, alternatives, is_frame, option_fields
+from cfxkit.data.dataset import Dataset
 from cfxkit.errors import ClusterError, ComponentError, InputError, is_full_disk
-from cfxkit.fingerprints import fingerprint
+from cfxkit.fingerprints import PartialFingerprint, fingerprint
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.pretrained import Pretrained
 from cfxkit.registry import Registration
+from cfxkit.sources import user_packages
 
 _T = TypeVar("_T")
 
@@ -78,36 +81,61 @@ class Component(Generic[_T]):
             if wanted in alternatives(hint) and self.options[field.name] is not None
         }
 
-    def fingerprint(self, without: Collection[str] = ()) -> str:
-        """Changes with the options, the files and models that they name, and the component's code."""
+    def fingerprint(self, without: Collection[str] = (), data: Dataset | None = None) -> str:
+        """Changes with the options, the files and models that they name, and the component's code.
+
+        It is partial if the component cannot be identified. `data` is for a recommender's `identity`.
+        """
         embedders = [Pretrained.locate(name).identity for name in self.embedders]
         llm = self.llm and [self.llm.identity(), self.llm.context_tokens]
         options = {name: value for name, value in self._option_fingerprints.items() if name not in without}
-        return fingerprint(self.registration.kind, self.name, options, self._code[0], embedders, llm)
+        settings = [self.registration.kind, self.name, self.registration.version, options, embedders, llm]
+        if self.why_unidentified(data):
+            return PartialFingerprint(fingerprint(settings))
+        with self.blamed():
+            return fingerprint(settings, self._code.fingerprint, self._identity(data))
+
+    def why_unidentified(self, data: Dataset | None = None) -> str | None:
+        """Why its results cannot be cached, if they cannot."""
+        if self._code.outdated:
+            return self._code.outdated
+        doubt = self._code.unknown or self._hidden_state
+        return doubt if doubt and self._identity(data) is None else None
 
     @property
     def packages(self) -> list[str]:
         """Those that hold its code, and that a worker may lack."""
-        return self._code[1]
+        if self._code.unknown or self._hidden_state:  # it may refer to any of them
+            return sorted({*self._code.packages, *user_packages()} - {"cfxkit"})
+        return self._code.packages
 
-    # Both are taken once, as a component may change what it refers to while it runs.
+    def _identity(self, data: Dataset | None) -> Any:
+        identity = getattr(self.instance, "identity", None)
+        if not callable(identity):
+            return None
+        with self.blamed():
+            if not inspect.signature(identity).parameters:
+                return identity()
+            return None if data is None else identity(data)
+
+    # These are taken once, as a component may change what it holds while it runs.
     @cached_property
-    def _option_fingerprints(self) -> dict[str, str]:
-        return {name: fingerprint(plain(value, keep_content=True)) for name, value in self.options.items()}
+    def _code(self) -> Code:
+        installed_plugin = self.registration.package if self.registration.version else None
+        return Code.of(self.registration.cls, installed_plugin)
 
     @cached_property
-    def _code(self) -> tuple[str, list[str]]:
-        digest, cls = Digest(), self.registration.cls
-        state: Any = self.instance
-        if attrs.has(cls):  # its options count by themselves
-            state = [
-                getattr(self.instance, field.name, None) for field in attrs.fields(cls) if not field.init
-            ]
-        code = fingerprint(digest.of_class(cls), digest.of(state), self.registration.version)
-        packages = {name for name, source in digest.packages.items() if source} | {
-            cls.__module__.partition(".")[0]
-        }
-        return code, sorted(packages - {"cfxkit", "__main__"})
+    def _option_fingerprints(self) -> dict[str, str | None]:
+        return {name: _option_fingerprint(value) for name, value in self.options.items()}
+
+    @cached_property
+    def _hidden_state(self) -> str | None:
+        for name, digest in self._option_fingerprints.items():
+            if digest is None:
+                return f"its option {name!r} is not a plain value"
+        if set(_attribute_names(self.instance)) - self.options.keys():
+            return "it holds more than its options, and has no identity"
+        return None
 
     def describe(self) -> dict[str, Any]:
         return {"use": self.registration.reference or self.name, **plain(self.options)}
@@ -127,6 +155,26 @@ class Component(Generic[_T]):
             blame = ComponentError(f"The {who.kind} {who.name!r} of {who.package} failed: {cause}")
             blame.names_culprit = True
             raise blame from error
+
+
+def _option_fingerprint(value: Any) -> str | None:
+    try:
+        return fingerprint(plain(value, keep_content=True))
+    except TypeError:
+        return None
+
+
+def _attribute_names(instance: object) -> list[str]:
+    """What an object holds in its `__dict__` and slots, less the values of cached properties."""
+    cls = type(instance)
+    slots = [
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if inspect.ismemberdescriptor(member) and name != "__weakref__"
+    ]
+    held = [*getattr(instance, "__dict__", ()), *slots]
+    return [name for name in held if not isinstance(getattr(cls, name, None), cached_property)]
 
 
 def choices_of_needs(component: object) -> list[frozenset[str]]:
@@ -151,10 +199,6 @@ def plain(value: Any, keep_content: bool = False) -> Any:
         return [plain(entry, keep_content) for entry in value]
     if keep_content or isinstance(value, str | int | float | None):
         return value
-    return (
-        f"DataFrame of {len(value):,} rows"
-        if is_frame(value)
-        else str(value)
-        if isinstance(value, Path)
-        else f"{value!r:.200}"
-    )
+    if is_frame(value):
+        return f"DataFrame of {len(value):,} rows"
+    return str(value) if isinstance(value, Path) else f"{value!r:.200}"

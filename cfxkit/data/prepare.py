@@ -1,6 +1,6 @@
 """From a raw log to a `Dataset`: merge repeats, filter, index and split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -16,8 +16,11 @@ from cfxkit.errors import InputError
 _PARTS = {"train": 0, "validation": 1, "test": 2}
 
 
-def prepare(source: DataSource, arranger: Any = None) -> Dataset:
-    """`arranger` is a recommender from elsewhere, which knows how its log was filtered and split."""
+def prepare(source: DataSource, arranger: Any = None, model_items: Sequence[str] = ()) -> Dataset:
+    """`arranger` is a recommender from elsewhere, which knows how its log was filtered and split.
+
+    `model_items` join the catalogue even if the log lacks them.
+    """
     log = checked_log(source.read())
     if arranger:
         if source.min_rating is not None or source.k_core > 1 or source.split == "temporal":
@@ -26,7 +29,7 @@ def prepare(source: DataSource, arranger: Any = None) -> Dataset:
                 'data.split, or set the last to "none".'
             )
         log = arranger.arrange(log, source.split in ("given", "leave-last"))
-    return prepare_log(log, source)
+    return prepare_log(log, source, model_items)
 
 
 def checked_log(log: Any) -> Log:
@@ -56,7 +59,7 @@ def _with_text(frame: pd.DataFrame, *names: str) -> pd.DataFrame:
     return frame
 
 
-def prepare_log(log: Log, source: DataSource) -> Dataset:
+def prepare_log(log: Log, source: DataSource, model_items: Sequence[str] = ()) -> Dataset:
     if log.interactions.empty:
         raise InputError("The data holds no interactions.")
     if source.split == "given" and "split" not in log.interactions:
@@ -68,9 +71,8 @@ def prepare_log(log: Log, source: DataSource) -> Dataset:
     )
     frame, dropped = _cleaned(log, source)
     has_ratings, given = "rating" in frame, "split" in frame and source.split != "none"
-    (users, user_ids, user_order), (items, item_ids, item_order) = (
-        _index(frame[name].to_numpy(), ids.tolist()) for name, (_, ids) in numbered.items()
-    )
+    users, user_ids, user_order = _index(frame["user"].to_numpy(), numbered["user"][1].tolist())
+    items, item_ids, item_order = _index(frame["item"].to_numpy(), numbered["item"][1].tolist(), model_items)
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
     # Row numbers stand in for the items, so that one sort orders every column.
     rows = Histories.group(users, np.arange(len(frame)), ratings, len(user_ids))
@@ -179,11 +181,17 @@ def _core(frame: pd.DataFrame, k: int) -> pd.DataFrame:
     raise InputError(f"No interactions are left after k_core = {k}. Lower it.")
 
 
-def _index(codes: Indices, names: list[str]) -> tuple[Indices, list[str], Indices]:
-    """Dense indices in natural ID order, whatever the order of the rows; their IDs; and their codes."""
-    used = sorted(
-        np.flatnonzero(np.bincount(codes)).tolist(), key=lambda code: (len(names[code]), names[code])
-    )
+def _index(codes: Indices, names: list[str], extra: Sequence[str] = ()) -> tuple[Indices, list[str], Indices]:
+    """Dense indices in natural ID order, whatever the order of the rows; their IDs; and their codes.
+
+    The IDs in `extra` get an index even if no row has them.
+    """
+    present = set(np.flatnonzero(np.bincount(codes)).tolist())
+    if extra:
+        names = list(dict.fromkeys([*names, *extra]))
+        wanted = set(extra)
+        present |= {code for code, name in enumerate(names) if name in wanted}
+    used = sorted(present, key=lambda code: (len(names[code]), names[code]))
     indices = np.empty(len(names), np.int64)
     indices[used] = np.arange(len(used))
     return indices[codes], [names[code] for code in used], np.array(used, np.int64)

@@ -17,7 +17,7 @@ from cfxkit.execution.allocator import reusing_memory
 _ONE_JOB_AT_A_TIME = threading.Lock()
 
 
-def dumps(value: Any, names: Mapping[int, str], on_use: Callable[[str], object] = bool) -> bytes:
+def dumps(value: Any, names: Mapping[int, str], on_use: Callable[[str], object] = lambda name: None) -> bytes:
     """Objects whose `id` is in `names` are replaced by their name."""
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -26,7 +26,8 @@ def dumps(value: Any, names: Mapping[int, str], on_use: Callable[[str], object] 
                 on_use(name)
             return name
 
-    Pickler(content := io.BytesIO()).dump(value)
+    content = io.BytesIO()
+    Pickler(content).dump(value)
     return content.getvalue()
 
 
@@ -52,7 +53,7 @@ def run_job(work: str, job: bytes) -> bytes:
         result = _open(work)(loads(job, _open))
         parcels = dict(get_worker().plugins).items()
         return dumps(
-            result, {id(value): name for name, own in parcels for value in getattr(own, "opened", ())}
+            result, {id(value): name for name, parcel in parcels for value in getattr(parcel, "opened", ())}
         )
 
 
