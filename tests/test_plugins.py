@@ -70,12 +70,11 @@ def test_a_recommender_a_generator_and_a_metric_from_outside(pipeline):
     )
     run = cfxkit.run(pipeline, plugins=[mine])
     histories = pipeline["data"]["interactions"].groupby("user")["item"].agg(list)
-    assert [row.removed for row in run.explanations] == [
-        histories[row.user][-4:-2] for row in run.explanations
-    ]
-    assert run.metric("new", "first").value == pytest.approx(
-        np.mean([int(r.removed[0][1:]) for r in run.explanations])
-    )
+    rows = [row for row in run.explanations if row.recommended]  # a tie is no recommendation
+    assert len(rows) > 30
+    assert [row.removed for row in rows] == [histories[row.user][-4:-2] for row in rows]
+    first_items = [int(row.removed[0][1:]) for row in rows]
+    assert run.metric("new", "first").value == pytest.approx(np.mean(first_items))
     assert run.metric("model:pop", "hr@10").value == run.metric("model:popularity", "hr@10").value
 
 
@@ -109,7 +108,7 @@ def test_a_broken_plugin_harms_only_what_uses_it():
     ("answer", "message"),
     [
         (lambda queries, context: 1 / 0, "'custom' of .* failed: division by zero"),
-        (lambda queries, context: [], "0 answers for 60 users"),
+        (lambda queries, context: [], r"0 answers for \d+ users"),
         (lambda queries, context: [None] * len(queries), "must answer with a Proposal"),
         (lambda queries, context: context.influence(None, None), "must list it in its `needs`"),
         (lambda queries, context: [Proposal((Candidate((q.recommended,)),)) for q in queries], "removable"),
@@ -142,7 +141,10 @@ def component(base=object, **members):
 
 
 def with_model(**methods):
-    sound = {"score": lambda self, users: np.ones((len(users), 45)), "save": lambda self, folder: None}
+    sound = {
+        "score": lambda self, users: np.tile(np.arange(45.0), (len(users), 1)),
+        "save": lambda self, folder: None,
+    }
     model = type("Model", (), sound | methods)()
     return {"recommender": component(offers={"influence"}, fit=lambda *_: model, load=None)}
 
