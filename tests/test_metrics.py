@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from attrs import evolve, frozen
 from samples import dataset, from_histories, taste_log
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
+import cfxkit
 from cfxkit import Candidate, Context, Explanation, Outcome
 from cfxkit.evaluation.resampling import Resampler, mcnemar_p, only_mean
 from cfxkit.report.position_figures import group_points
@@ -82,6 +86,60 @@ def test_paired_tests_agree_with_scipy():
     wins, losses = np.repeat([[1, 0, 1, 0], [0, 1, 1, 0]], [12, 4, 30, 30], axis=1)
     assert mcnemar_p(wins, losses) == pytest.approx(stats.binomtest(4, 16).pvalue)
     assert mcnemar_p(wins, wins) == 1
+
+
+@frozen
+class Ratio:
+    """Undefined where no user has a large ID, as in the cohort below."""
+
+    numerator: float
+
+    def per_user(self, outcomes, context):
+        large = [context.data.user_ids[row.user] >= "u3" for row in outcomes]
+        return np.column_stack([[self.numerator * len(row.removed) for row in outcomes], large])
+
+    def summarise(self, means):
+        return means[..., 0] / means[..., 1]
+
+
+@frozen
+class SmallIds:
+    name = "small"
+
+    def members(self, context):
+        return np.flatnonzero(np.array(context.data.user_ids) < "u3")
+
+
+@pytest.mark.parametrize("numerator", [0.0, 1.0], ids=["nan", "infinite"])
+def test_a_metric_that_is_undefined_in_a_cohort_has_no_value_and_no_test(pipeline, numerator):
+    pipeline["recommender"] = "ease"
+    pipeline["users"] = {"cohorts": [SmallIds()], "others": True}
+    pipeline["methods"] = {
+        f"top{size}": {"generator": {"use": "top-popular", "size": size}} for size in (1, 2)
+    }
+    pipeline["evaluate"]["metrics"] = [Ratio(numerator)]
+    run = cfxkit.run(pipeline)
+    undefined = run.metric("top2", "Ratio", "small")
+    assert (undefined.value, undefined.low, undefined.high) == (None, None, None)
+    assert [test.cohort for test in run.comparisons if test.metric == "Ratio"] == ["all"]
+    large = sum(user >= "u3" for user in DATA.user_ids)
+    assert run.metric("top2", "Ratio").value == pytest.approx(numerator * 2 * 60 / large)
+
+    # cfxkit 0.3.0 stored such a test, with no difference but with a p-value.
+    stored = cfxkit.Comparison("top2", "top1", "small", "Ratio", None, None, None, 0.001, 23, "permutation")
+    cfxkit.export(evolve(run, comparisons=[stored]), "files")
+    assert "Ratio" not in Path("files/comparisons.csv").read_text("utf-8")
+    assert f"top2,Ratio,,,,{60 - large},\n" in Path("files/methods-small.csv").read_text("utf-8")
+
+
+def test_undefined_resamples_give_no_interval_and_no_evidence():
+    ratio = Ratio(1).summarise
+    first = np.array([[1.0, 1], [1, 0]])
+    assert Resampler(0).interval(first, ratio) == (2, None, None)
+    assert Resampler(0).difference(first, 2 * first, ratio) == (0, None, None)
+    # Swapping one of the two users gives 0/0, and swapping both or neither gives the observed difference.
+    assert Resampler(0).permutation_p(np.array([[1.0, 1], [0, 0]]), np.array([[0.0, 0], [3, 1]]), ratio) == 1
+    assert Resampler(0).permutation_p(first[1:], first[:1], ratio) is None
 
 
 def test_figure_points_are_position_and_popularity():

@@ -43,36 +43,32 @@ def test_the_findings_name_the_best_method_and_test_it_against_the_runner_up(pip
     run = cfxkit.run(pipeline)
     holds = {name: np.array([bool(row.holds) for row in rows_of(run, name)]) for name in pipeline["methods"]}
     assert holds["best"].mean() > holds["short"].mean() > holds["chance"].mean()
-    truth, fit = findings(run)
-    assert truth.startswith(
-        f"“best” is most often true: its explanation holds for {holds['best'].mean():.1%}"
-    )
-    assert (
-        binomtest(
-            int((holds["best"] > holds["short"]).sum()), int((holds["best"] != holds["short"]).sum())
-        ).pvalue
-        < 1e-3
-    )
-    assert f"“short” has {holds['short'].mean():.1%}, and the difference is significant (p < 0.001)" in truth
-    assert fit.startswith(f"“{min(holds, key=lambda name: run.metric(name, 'epd').value)}” fits")
+    truth = findings(run)[0].text
+    assert truth.startswith(f"“best” holds most often. “best” holds for {holds['best'].mean():.1%} of users.")
+    gains = int((holds["best"] > holds["short"]).sum())
+    changes = int((holds["best"] != holds["short"]).sum())
+    assert binomtest(gains, changes).pvalue < 1e-3
+    assert f"{holds['short'].mean():.1%} of users, which is significantly worse (p < 0.001)" in truth
 
 
 def test_the_findings_claim_no_winner_without_evidence(pipeline):
     pipeline["methods"]["twin"] = {"generator": "accent"}
     untested, fit = findings(cfxkit.run(pipeline))
-    assert untested.startswith("Nothing here was tested for truth")
-    assert fit.startswith("“accent” and “twin” are level")
+    assert untested.text.startswith("Nothing here was tested for truth")
+    assert fit.text.startswith("No method wins")
 
 
 def test_the_figures_numbers_follow_from_the_explanations(full_run):
-    data, rows = open_data(full_run), rows_of(full_run, "causalx")
+    data = open_data(full_run)
+    rows = rows_of(full_run, "causalx")
     expected = np.mean(
         [[row.control_ranking.index(item) + 1 for item in row.ranking] for row in rows], axis=0
     )
     np.testing.assert_allclose(trajectories(rows, "ranking", "control_ranking")["causalx"], expected)
 
     share = dict(zip(data.item_ids, np.bincount(data.train.items) / data.n_users, strict=False))
-    spreads = dict(popularity_spreads(rows := rows_of(full_run, "verified"), data))
+    rows = rows_of(full_run, "verified")
+    spreads = dict(popularity_spreads(rows, data))
     assert spreads["Recommendations"] == pytest.approx([share[row.recommended] for row in rows])
     assert spreads["verified"] == pytest.approx(
         [np.mean([*map(share.get, row.removed)]) for row in rows if row.removed]
@@ -104,7 +100,7 @@ def test_every_section_shows_and_text_stays_text(page, full_run):
     expect(page.locator("#llm")).to_contain_text(f"{full_run.manifest['llm_calls']}")
     expect(page.locator("#results")).to_contain_text(f"Profile: {SHOWN}")
     page.get_by_role("button", name="Search").click()
-    expect(page.locator("#count")).to_have_text("60 of 60 users match.")
+    expect(page.locator("#count")).to_have_text("240 explanations for 60 of 60 users match.")
     expect(page.locator("#results")).to_contain_text(f"Profile: {SHOWN}")
     assert (page.locator("script").count(), page.locator("#results img, #results script").count()) == (1, 0)
 
@@ -113,12 +109,15 @@ def test_the_search_works_by_keyboard(page, full_run):
     open_report(page, full_run.folder)
     page.get_by_role("link", name="Explanations").press("Enter")
     page.keyboard.press("Tab")
-    page.keyboard.type("VOLUME 1”")
+    page.keyboard.type("VOLUME 3”")
     for key in ("Tab", "Tab", "v"):
         page.keyboard.press(key)
-    wanted = [row for row in rows_of(full_run, "verified") if "1”" in row.text]
-    expect(page.locator("#count")).to_have_text(f"{len(wanted)} of 60 users match.")
-    assert page.locator("#results dd").all_text_contents() == [row.text for row in wanted[:20]]
+    wanted = [row for row in rows_of(full_run, "verified") if "volume 3”" in row.text.lower()]
+    assert 1 < len(wanted) < 60
+    expect(page.locator("#count")).to_have_text(
+        f"{len(wanted)} explanations for {len(wanted)} of 60 users match."
+    )
+    assert page.locator("#results .sentence").all_text_contents() == [row.text for row in wanted[:20]]
 
     page.get_by_label("Words").fill("")
     expect(page.locator("#results h3")).to_have_count(20)
@@ -159,14 +158,16 @@ def test_sections_appear_only_where_they_apply_and_a_plugins_metric_by_itself(pa
     assert not {"Recommender accuracy", "Truth", "Rank trajectories", "Head and tail"} & {
         *page.locator("h2").all_inner_texts()
     }
+    expect(page.get_by_text('accuracy too, set split = "leave-last" under [data]')).to_be_visible()
     expect(page.locator("#methods-all tr").last).to_contain_text(
         f"Oldest {run.metric('accent', 'Oldest').value:#.3g}"
     )
-    expect(page.locator("#section-methods dl")).to_contain_text(Oldest.__doc__)
+    expect(page.locator("#section-methods .meanings")).to_contain_text(Oldest.__doc__)
 
 
 def test_a_large_run_is_sampled_to_fit(full_run, monkeypatch):
-    whole = search_index.search_index(full_run, data := open_data(full_run))
+    data = open_data(full_run)
+    whole = search_index.search_index(full_run, data)
     monkeypatch.setattr(search_index, "_MOST_PACKED_BYTES", len(whole.packed) // 3)
     part = search_index.search_index(full_run, data)
     assert whole.users == 60 > part.users > 5
@@ -205,8 +206,7 @@ def test_no_text_starts_a_formula(text):
 
 
 def test_latex_is_escaped():
-    row = tables.as_latex(["", "a"], [["[x]*", "\\y{5%}&_\n"]]).splitlines()[4]
-    assert row == r"{[}x]{*} & \textbackslash{}y\{5\%\}\&\_  \\"
+    assert tables.escape_latex("[x]* \\y{5%}&_\n") == r"{[}x]{*} \textbackslash{}y\{5\%\}\&\_ "
 
 
 @pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)

@@ -26,9 +26,8 @@ class SampledRanking:
 
     def __init__(self, held_out: Histories, others: Sequence[Histories], n_items: int, seed: int) -> None:
         known = [held_out, *others]
-        users, items = (
-            np.concatenate([getattr(part, name) for part in known]) for name in ("users", "items")
-        )
+        users = np.concatenate([part.users for part in known])
+        items = np.concatenate([part.items for part in known])
         self._sampler = UnseenSampler(users, items, held_out.n_users, n_items)
         self._held_out = held_out.where(self._sampler.unseen_counts[held_out.users] > 0)
         self._seed = seed
@@ -38,16 +37,19 @@ class SampledRanking:
 
     def measure(self, score_items: Callable[[Indices, Indices], Floats]) -> dict[str, Floats]:
         """nDCG@10 and HR@10 of each user with a held-out item. Every call sees the same draws."""
-        rng, held = np.random.default_rng(self._seed), self._held_out
+        rng = np.random.default_rng(self._seed)
+        held = self._held_out
         ranks = np.empty(len(self))
         for span in spans(len(self), _ROWS_AT_ONCE):
             items = np.hstack([held.items[span, None], self._sampler.draw(held.users[span], _NEGATIVES, rng)])
             scores = score_items(held.users[span], items)
-            own, sampled = scores[:, :1], scores[:, 1:]
+            target = scores[:, :1]
+            sampled = scores[:, 1:]
             # Ties fall at random, so that a model which scores everything alike does no better than chance.
-            ties = (sampled == own).sum(1)
-            ranks[span] = (~(sampled <= own)).sum(1) + np.floor(rng.random(len(ties)) * (ties + 1))
-        hits, counted = ranks < _CUTOFF, held.lengths > 0
+            ties = (sampled == target).sum(1)
+            ranks[span] = (~(sampled <= target)).sum(1) + np.floor(rng.random(len(ties)) * (ties + 1))
+        hits = ranks < _CUTOFF
+        counted = held.lengths > 0
         return {
             f"{name}@{_CUTOFF}": np.bincount(held.users, gains, held.n_users)[counted] / held.lengths[counted]
             for name, gains in (("ndcg", hits / np.log2(ranks + 2)), ("hr", hits))

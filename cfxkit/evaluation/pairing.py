@@ -13,7 +13,8 @@ def compare_users(
     metric: str, names: tuple[str, str], first: Floats, second: Floats, resampler: Resampler
 ) -> Comparison | None:
     """From [users] values with NaN for those who do not count. None where no user counts for both."""
-    if not (both := ~np.isnan(first + second)).any():
+    both = np.isfinite(first) & np.isfinite(second)
+    if not both.any():
         return None
     values = np.stack([first[both], second[both]])[..., None]
     is_rate = bool(np.isin(values, (0, 1)).all()) and (metric.endswith("_rate") or metric.startswith("hit@"))

@@ -15,7 +15,8 @@ from cfxkit.reasons.pool import ReasonPool
 from cfxkit.reasons.records import ReasonOutcome
 
 _CUTOFFS = (1, 2)
-_POPULAR_SHARE, _TAIL_SHARE = 0.15, 0.5
+_POPULAR_SHARE = 0.15
+_TAIL_SHARE = 0.5
 
 Outcomes = Mapping[int, ReasonOutcome]
 
@@ -25,24 +26,27 @@ def score_rankings(
 ) -> dict[str, Entry]:
     if not results:
         return {}
-    data, (first, any_outcomes) = context.data, next(iter(results.items()))
+    data = context.data
+    first, any_outcomes = next(iter(results.items()))
     slates = {user: outcome.slate for user, outcome in any_outcomes.items()}
-    own_order = {user: slate.ordered_by(slate.scores) for user, slate in slates.items()}
+    recommender_order = {user: slate.ordered_by(slate.scores) for user, slate in slates.items()}
 
     def of_orders(orders: Mapping[int, Sequence[int]]) -> dict[str, Metric]:
         positives = {user: outcome.positives for user, outcome in any_outcomes.items()}
-        agreeing = {user: order[:1] == own_order[user][:1] for user, order in orders.items()}
+        agreeing = {user: order[:1] == recommender_order[user][:1] for user, order in orders.items()}
         measured = accuracy(orders, positives, data) if pipeline.candidates.from_test(data) else {}
         return measured | {"agreement@1": Metric.of(agreeing, is_rate=True)}
 
-    entries, baseline = {}, pipeline.baseline_for(first)
+    entries = {}
+    baseline = pipeline.baseline_for(first)
     for name, outcomes in results.items():
         found = {user: outcome for user, outcome in outcomes.items() if outcome.status == "found"}
         metrics = {"found_rate": Metric.of({user: user in found for user in outcomes}, is_rate=True)}
         metrics |= of_orders({user: outcome.ranking.items for user, outcome in outcomes.items()})
         if name in pools:
             metrics |= _of_reasons(outcomes, pools[name])
-        if shifts := {user: _rank_shift(own) for user, own in found.items() if own.control}:
+        shifts = {user: _rank_shift(outcome) for user, outcome in found.items() if outcome.control}
+        if shifts:
             metrics["rank_shift"] = Metric.of(shifts)
         for component in pipeline.evaluate.metrics_for(pipeline.methods[name]):
             metrics[component.label] = plugin_metric(
@@ -52,7 +56,7 @@ def score_rankings(
     by_popularity = {
         user: slate.ordered_by(data.popularity[slate.candidates]) for user, slate in slates.items()
     }
-    for name, orders in ((pipeline.recommender.name, own_order), ("popularity", by_popularity)):
+    for name, orders in ((pipeline.recommender.name, recommender_order), ("popularity", by_popularity)):
         entries[MODEL_PREFIX + name] = Entry(of_orders(orders), baseline)
     return entries
 
@@ -65,17 +69,20 @@ def accuracy(
     groups = {"": place >= 0, "_popular": place < _POPULAR_SHARE, "_tail": place >= 1 - _TAIL_SHARE}
     metrics = {}
     for suffix, members in groups.items():
-        relevant = {
-            user: wanted
-            for user, own in positives.items()
-            if (wanted := [item for item in own if members[item]])
-        }
+        relevant = {}
+        for user, items in positives.items():
+            wanted = [item for item in items if members[item]]
+            if wanted:
+                relevant[user] = wanted
         for cutoff in _CUTOFFS:
             discounts = [1 / math.log2(rank + 2) for rank in range(cutoff)]
-            hit, recall, ndcg = {}, {}, {}
+            hit = {}
+            recall = {}
+            ndcg = {}
             for user, wanted in relevant.items():
                 gains = [gain for item, gain in zip(orders[user], discounts, strict=False) if item in wanted]
-                hit[user], recall[user] = bool(gains), len(gains) / len(wanted)
+                hit[user] = bool(gains)
+                recall[user] = len(gains) / len(wanted)
                 ndcg[user] = sum(gains) / sum(discounts[: len(wanted)])
             metrics[f"hit@{cutoff}{suffix}"] = Metric.of(hit, is_rate=True)
             metrics[f"recall@{cutoff}{suffix}"] = Metric.of(recall)
@@ -85,19 +92,22 @@ def accuracy(
 
 def _of_reasons(outcomes: Outcomes, pool: ReasonPool) -> dict[str, Metric]:
     chosen = {
-        user: [pool.index[text] for text in own.reasons] for user, own in outcomes.items() if own.reasons
+        user: [pool.index[text] for text in outcome.reasons]
+        for user, outcome in outcomes.items()
+        if outcome.reasons
     }
     uses = Counter(reason for reasons in chosen.values() for reason in reasons)
 
     def variety(reasons: list[int]) -> float:
-        count, total = len(reasons), pool.vectors[reasons].sum(0, dtype=float)
+        count = len(reasons)
+        total = pool.vectors[reasons].sum(0, dtype=float)
         return 1 - (total @ total - count) / (count * (count - 1)) if count > 1 else math.nan
 
     return {
-        "commonness": Metric.of({user: pool.commonness[own].mean() for user, own in chosen.items()}),
-        "variety": Metric.of({user: variety(own) for user, own in chosen.items()}),
+        "commonness": Metric.of({user: pool.commonness[reasons].mean() for user, reasons in chosen.items()}),
+        "variety": Metric.of({user: variety(reasons) for user, reasons in chosen.items()}),
         "distinctness": Metric.of(
-            {user: sum(1 / uses[at] for at in own) / len(own) for user, own in chosen.items()}
+            {user: sum(1 / uses[at] for at in reasons) / len(reasons) for user, reasons in chosen.items()}
         ),
     }
 

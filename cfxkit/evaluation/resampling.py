@@ -11,6 +11,9 @@ from cfxkit.arrays import Floats, spans
 Summary = Callable[[Floats], Floats]
 """From means [..., m] to values [...]."""
 
+Estimate = tuple[float | None, float | None, float | None]
+"""A value and the ends of its 95% interval. Whatever is undefined is None, never NaN or infinite."""
+
 RESAMPLES = 1000
 _CELLS_AT_ONCE = 1 << 18
 
@@ -26,11 +29,13 @@ class Resampler:
         self._seed = seed
         self._counts = functools.lru_cache(maxsize=3)(self._draw_counts)
 
-    def interval(self, values: Floats, summary: Summary = only_mean) -> tuple[float, float, float]:
+    @np.errstate(all="ignore")
+    def interval(self, values: Floats, summary: Summary = only_mean) -> Estimate:
         """The statistic of `values` [users, m], and the ends of its 95% percentile interval."""
         return _with_interval(summary(values.mean(0)), self._resampled(values, summary))
 
-    def difference(self, first: Floats, second: Floats, summary: Summary) -> tuple[float, float, float]:
+    @np.errstate(all="ignore")
+    def difference(self, first: Floats, second: Floats, summary: Summary) -> Estimate:
         """As `interval`, for the first statistic minus the second, with the same users drawn for both."""
         resampled = self._resampled(first, summary) - self._resampled(second, summary)
         return _with_interval(summary(first.mean(0)) - summary(second.mean(0)), resampled)
@@ -38,18 +43,24 @@ class Resampler:
     def _resampled(self, values: Floats, summary: Summary) -> Floats:
         return summary(_weighted_means(self._counts(values.shape[0]), values))
 
-    def permutation_p(self, first: Floats, second: Floats, summary: Summary) -> float:
+    @np.errstate(all="ignore")
+    def permutation_p(self, first: Floats, second: Floats, summary: Summary) -> float | None:
         """Two-sided: how often swapping the methods, user by user, gives as large a difference."""
-        packed = np.random.default_rng(self._seed).integers(
-            256, size=(RESAMPLES, first.shape[0] // 8 + 1), dtype=np.uint8
-        )
-        moved = _weighted_means(np.unpackbits(packed, axis=1, count=first.shape[0]), second - first)
-        swapped = summary(first.mean(0) + moved) - summary(second.mean(0) - moved)
         observed = abs(summary(first.mean(0)) - summary(second.mean(0)))
-        return float((1 + (np.abs(swapped) >= observed * (1 - 1e-9)).sum()) / (1 + RESAMPLES))
+        if not np.isfinite(observed):
+            return None
+        users = first.shape[0]
+        rng = np.random.default_rng(self._seed)
+        packed = rng.integers(256, size=(RESAMPLES, users // 8 + 1), dtype=np.uint8)
+        moved = _weighted_means(np.unpackbits(packed, axis=1, count=users), second - first)
+        swapped = summary(first.mean(0) + moved) - summary(second.mean(0) - moved)
+        # A swap that leaves the statistic undefined is no evidence of a difference.
+        as_large = np.isnan(swapped) | (np.abs(swapped) >= observed * (1 - 1e-9))
+        return float((1 + as_large.sum()) / (1 + RESAMPLES))
 
     def _draw_counts(self, users: int) -> NDArray[np.uint8]:
-        rng, counts = np.random.default_rng(self._seed), np.empty((RESAMPLES, users), np.uint8)
+        rng = np.random.default_rng(self._seed)
+        counts = np.empty((RESAMPLES, users), np.uint8)
         for row in counts:
             row[:] = np.bincount(rng.integers(users, size=users), minlength=users)
         return counts
@@ -59,11 +70,16 @@ def mcnemar_p(first: Floats, second: Floats) -> float:
     """The exact two-sided test for paired yes-or-no results."""
     from scipy.special import bdtr
 
-    gains, losses = int((first > second).sum()), int((first < second).sum())
+    gains = int((first > second).sum())
+    losses = int((first < second).sum())
     return min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5)))
 
 
-def _with_interval(value: Floats, resampled: Floats) -> tuple[float, float, float]:
+def _with_interval(value: Floats, resampled: Floats) -> Estimate:
+    if not np.isfinite(value):
+        return None, None, None
+    if not np.isfinite(resampled).all():
+        return float(value), None, None
     low, high = np.quantile(resampled, [0.025, 0.975])
     return float(value), float(low), float(high)
 

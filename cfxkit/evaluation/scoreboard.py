@@ -1,5 +1,6 @@
 """Measures each method in each cohort, and compares it with its baseline."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ class Metric:
     @classmethod
     def of(cls, by_user: Mapping[int, float], is_rate: bool = False, note: str | None = None) -> "Metric":
         """A plain mean. Users with NaN do not count."""
-        counted = frozenset(user for user, value in by_user.items() if value == value)
+        counted = frozenset(user for user, value in by_user.items() if math.isfinite(value))
         return cls(
             counted,
             lambda users: np.array([by_user[user] for user in users], float)[:, None],
@@ -59,16 +60,16 @@ class Scoreboard:
 
 def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
     """`found` has the outcomes of the users who may count."""
-    own, metric = context.for_component(component), component.instance
+    metric = component.instance
+    metric_context = context.for_component(component)
 
     def values(users: list[int]) -> Floats:
-        return boundary.per_user(component, own, [found[user] for user in users])
+        return boundary.per_user(component, metric_context, [found[user] for user in users])
 
     if component.registration.kind == "quality-metric":
         by_user = dict(zip(found, values(list(found))[:, 0], strict=True)) if found else {}
-        return Metric.of(
-            by_user, note=component.blamed()(metric.note)(own) if hasattr(metric, "note") else None
-        )
+        note = component.blamed()(metric.note)(metric_context) if hasattr(metric, "note") else None
+        return Metric.of(by_user, note=note)
     summary = component.blamed()(metric.summarise) if hasattr(metric, "summarise") else only_mean
     caveat = component.blamed()(getattr(metric, "caveat", lambda means: None))
     return Metric(frozenset(found), values, summary=summary, caveat=caveat)
@@ -76,13 +77,15 @@ def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: 
 
 def measure(entries: Mapping[str, Entry], cohorts: Mapping[int, str], seed: int) -> Scoreboard:
     notes = dict.fromkeys(metric.note for entry in entries.values() for metric in entry.metrics.values())
-    board, resampler = Scoreboard(notes=list(filter(None, notes))), Resampler(seed)
+    board = Scoreboard(notes=[note for note in notes if note])
+    resampler = Resampler(seed)
     for cohort in dict.fromkeys([EVERYONE, *sorted(cohorts.values())]):
         users = [user for user, label in cohorts.items() if cohort in (EVERYONE, label)]
         for method, entry in entries.items():
             for name, metric in entry.metrics.items():
                 _measure_one(board, resampler, metric, users, (method, cohort, name))
-                if method != entry.baseline and (other := entries[entry.baseline].metrics.get(name)):
+                other = entries[entry.baseline].metrics.get(name)
+                if other and method != entry.baseline:
                     _compare(board, resampler, metric, other, users, (method, entry.baseline, cohort, name))
     return board
 
@@ -94,7 +97,8 @@ def _measure_one(
     users: Sequence[int],
     labels: tuple[str, str, str],
 ) -> None:
-    if not (counted := [user for user in users if user in metric.users]):
+    counted = [user for user in users if user in metric.users]
+    if not counted:
         board.metrics.append(Measurement(*labels, None, None, None, 0))
         return
     values = metric.values(counted)
@@ -114,12 +118,16 @@ def _compare(
     users: Sequence[int],
     labels: tuple[str, str, str, str],
 ) -> None:
-    if not (both := [user for user in users if user in metric.users and user in baseline.users]):
+    both = [user for user in users if user in metric.users and user in baseline.users]
+    if not both:
         return
-    first, second = metric.values(both), baseline.values(both)
+    first = metric.values(both)
+    second = baseline.values(both)
     if metric.caveat(first.mean(0)) or metric.caveat(second.mean(0)):
         return
-    board.comparisons.append(paired_test(labels, first, second, resampler, metric.is_rate, metric.summary))
+    test = paired_test(labels, first, second, resampler, metric.is_rate, metric.summary)
+    if test:
+        board.comparisons.append(test)
 
 
 def paired_test(
@@ -129,8 +137,13 @@ def paired_test(
     resampler: Resampler,
     is_rate: bool,
     summary: Summary = only_mean,
-) -> Comparison:
-    """From [users, m] values of the same users."""
-    p = mcnemar_p(first, second) if is_rate else resampler.permutation_p(first, second, summary)
-    difference = resampler.difference(first, second, summary)
-    return Comparison(*labels, *difference, p, first.shape[0], "mcnemar" if is_rate else "permutation")
+) -> Comparison | None:
+    """From [users, m] values of the same users. None where the metric is undefined for either method."""
+    difference, low, high = resampler.difference(first, second, summary)
+    if difference is None:
+        return None
+    users = first.shape[0]
+    if is_rate:
+        return Comparison(*labels, difference, low, high, mcnemar_p(first, second), users, "mcnemar")
+    p = resampler.permutation_p(first, second, summary)
+    return Comparison(*labels, difference, low, high, p, users, "permutation")

@@ -13,17 +13,21 @@ _VERDICTS = ("caused", "true", "top1", "placebo")
 def score_sets(
     results: Mapping[str, Mapping[int, Outcome]], pipeline: Pipeline, context: Context
 ) -> dict[str, Entry]:
-    settings, entries = pipeline.evaluate, {}
+    settings = pipeline.evaluate
+    verdicts = list(_VERDICTS)
+    if settings.retrain.random_control:
+        verdicts.append("random")
+    entries = {}
     for name, outcomes in results.items():
         found = {user: outcome for user, outcome in outcomes.items() if outcome.chosen}
         advised = {user: outcome for user, outcome in outcomes.items() if outcome.recommended is not None}
         metrics = {
             "found_rate": Metric.of({user: user in found for user in outcomes}, is_rate=True),
-            "size": Metric.of({user: len(own.chosen.removed) for user, own in found.items() if own.chosen}),
+            "size": Metric.of({user: len(outcome.removed) for user, outcome in found.items()}),
         }
         # A method whose sets claim no change has nothing that could be true.
         if settings.verify != "none" and (not found or any(outcome.verdict for outcome in found.values())):
-            for verdict in (*_VERDICTS, *["random"] * settings.retrain.random_control):
+            for verdict in verdicts:
                 passed = {
                     user: getattr(outcome.verdict, verdict, False) for user, outcome in outcomes.items()
                 }

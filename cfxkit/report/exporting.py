@@ -9,6 +9,7 @@ from cfxkit.comparing import RunComparison
 from cfxkit.errors import InputError, is_full_disk
 from cfxkit.report import tables
 from cfxkit.report.grids import comparison_grids, grids_by_section
+from cfxkit.report.local_paths import without_local_paths
 from cfxkit.results import Run
 from cfxkit.run_folder import REPORT, as_run, open_data
 
@@ -18,7 +19,8 @@ def export(run: Run | str | os.PathLike[str], out: str | os.PathLike[str]) -> li
     from cfxkit.report.figures import plots_by_section
     from cfxkit.report.page import render_report
 
-    data = open_data(run := as_run(run))
+    run = without_local_paths(as_run(run))
+    data = open_data(run)
     plots = plots_by_section(run, data)
     files = {
         REPORT: render_report(run, data, plots),

@@ -1,115 +1,206 @@
-"""What a run found, in plain words."""
+"""What a run found, in plain words.
 
-from collections.abc import Iterator
+A winner is named only if it leads each of its rivals significantly. A control never wins, and neither does a
+method whose explanations seldom hold or were not checked.
+"""
 
-from attrs import frozen
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
 
 from cfxkit.config.pipeline import EVERYONE, MODEL_PREFIX
 from cfxkit.evaluation.pairing import compare_users
 from cfxkit.evaluation.resampling import Resampler
-from cfxkit.report.grids import SIGNIFICANCE, format_number, format_p
-from cfxkit.results import Run
+from cfxkit.report import glossary
+from cfxkit.report.grids import defined_tests, format_number, format_p, is_significant
+from cfxkit.results import Comparison, Run
+
+_LEAST_SHARE_HOLDING = 0.5
+_POPULARITY = f"{MODEL_PREFIX}popularity"
+
+
+@frozen
+class Finding:
+    text: str
+    terms: str = ""
+    """Definitions of the terms that `text` uses."""
 
 
 @frozen
 class _Question:
     metric: str
     higher_is_better: bool
-    best: str
-    """What to say of the method that leads, with `{}` for its value."""
-    only: str
+    winner: str
+    """What is said of the winner."""
+    no_winner: str
+    value: str
+    """What is said of each method, with `{}` for its value."""
+    terms: str
+    needs_holding: bool = True
+    """Whether only methods whose explanations mostly hold can win."""
+    must_beat_all: bool = True
+    """Whether the winner must also lead those that cannot win."""
 
 
-_QUESTIONS = (
-    _Question(
-        "caused_rate",
-        True,
-        "is most often true: its explanation holds for {} of users",
-        "gives an explanation that holds for {} of users",
-    ),
-    _Question(
-        "epd",
-        False,
-        "fits users' taste for popular items best, with an epd of {}",
-        "has a popularity deviation (epd) of {}",
-    ),
-    _Question(
-        "hit@1",
-        True,
-        "ranks best: the share of users who went on to choose its first item (hit@1) is {}",
-        "ranks first an item that the user went on to choose with a frequency (hit@1) of {}",
-    ),
+_TRUTH = _Question(
+    metric="caused_rate",
+    higher_is_better=True,
+    winner="holds most often",
+    no_winner="No method wins on how often it holds",
+    value="holds for {} of users",
+    terms="An explanation holds if removing its set makes the replacement overtake the recommendation, and "
+    "the same check with the history left whole does not.",
+)
+_FIT = _Question(
+    metric="epd",
+    higher_is_better=False,
+    winner="fits users' taste for popular items best, among the methods that mostly hold",
+    no_winner="No method wins on fitting users' taste for popular items",
+    value="has an epd of {}",
+    terms="The epd is the squared gap between the popularity of a set and of its user's history, so lower is "
+    "better. Larger sets lower it by themselves.",
+    # Random items of a history fit it well and explain nothing, so they need not be beaten here.
+    must_beat_all=False,
+)
+_RANKING = _Question(
+    metric="hit@1",
+    higher_is_better=True,
+    winner="ranks best",
+    no_winner="No method wins on ranking",
+    value="has a hit@1 of {}",
+    terms="Hit@1 is the share of users who went on to choose the item ranked first, so higher is better.",
+    needs_holding=False,
 )
 
 
-def findings(run: Run) -> list[str]:
-    values = {
-        (row.method, row.metric): row.value
+@frozen
+class _Entrant:
+    method: str
+    value: float
+    barred: str
+    """Why it cannot win; empty if it can."""
+
+    @property
+    def name(self) -> str:
+        if self.method == _POPULARITY:
+            return "Popularity alone"
+        if self.method.startswith(MODEL_PREFIX):
+            return "The recommender itself"
+        return f"“{self.method}”"
+
+
+def findings(run: Run) -> list[Finding]:
+    found = []
+    if not _values(run, _TRUTH.metric) and not _values(run, _RANKING.metric):
+        rates = _values(run, "found_rate")
+        shares = ", ".join(f"“{method}” for {share:.1%}" for method, share in rates.items())
+        found.append(
+            Finding(f"Nothing here was tested for truth. Of the users, an explanation came from {shares}.")
+        )
+    for question in (_TRUTH, _FIT, _RANKING):
+        entrants = _entrants(run, question)
+        if entrants:
+            found.append(Finding(_answer(run, question, entrants), question.terms))
+    return found
+
+
+def _values(run: Run, metric: str) -> dict[str, float]:
+    """By method, for all users."""
+    return {
+        row.method: row.value
         for row in run.metrics
-        if row.cohort == EVERYONE and row.value is not None
+        if row.metric == metric and row.cohort == EVERYONE and row.value is not None
     }
-    lines = [line for question in _QUESTIONS for line in _answer(question, run, values)]
-    rates = {method: value for (method, metric), value in values.items() if metric == "found_rate"}
-    if not any(metric in ("caused_rate", "hit@1") for _, metric in values):
-        shares = ", ".join(f"{_quoted(method)} for {share:.1%}" for method, share in rates.items())
-        lines.insert(
-            0, f"Nothing here was tested for truth. Of the users, an explanation came from {shares}."
-        )
-    return lines
 
 
-def _answer(question: _Question, run: Run, values: dict[tuple[str, str], float]) -> Iterator[str]:
-    metric = question.metric
-    own = {
-        method: value
-        for (method, name), value in values.items()
-        if name == metric and not method.startswith(MODEL_PREFIX)
-    }
-    if not own:
-        return
-    best, *others = sorted(own, key=own.__getitem__, reverse=question.higher_is_better)
+def _entrants(run: Run, question: _Question) -> list[_Entrant]:
+    """Best first."""
+    controls = glossary.controls(run) | {_POPULARITY}
+    holding = _values(run, _TRUTH.metric)
+    entrants = []
+    for method, value in _values(run, question.metric).items():
+        barred = ""
+        if method in controls:
+            barred = "a control"
+        elif question.needs_holding and method not in holding:
+            barred = "not checked"
+        elif question.needs_holding and holding[method] < _LEAST_SHARE_HOLDING:
+            barred = "holding for under half of users"
+        entrants.append(_Entrant(method, value, barred))
+    return sorted(entrants, key=lambda entrant: entrant.value, reverse=question.higher_is_better)
 
-    def figure(method: str) -> str:
-        size = (
-            f" at {values[method, 'size']:.1f} items a set"
-            if metric == "epd" and (method, "size") in values
-            else ""
-        )
-        return format_number(metric, values[method, metric]) + size
 
-    if tied := [method for method in others if own[method] == own[best]]:
-        each = question.only.format(format_number(metric, own[best]))
-        opening = f"{' and '.join(map(_quoted, [best, *tied]))} are level: each {each}."
+def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> str:
+    contenders = [entrant for entrant in entrants if not entrant.barred]
+    leader = contenders[0] if contenders else entrants[0]
+    others = [entrant for entrant in entrants if entrant is not leader]
+    if not others:
+        return f"{leader.name} {_standing(run, question, leader)}."
+    tests = {other: _test(run, question.metric, leader.method, other.method) for other in others}
+    beaten = [other for other in others if _leads(question, tests[other])]
+    rivals = others if question.must_beat_all else contenders[1:]
+    methods = [entrant for entrant in entrants if not entrant.method.startswith(MODEL_PREFIX)]
+
+    if not contenders:
+        verdict = f"{question.no_winner}, as none is known to hold for half of the users, controls aside."
+    elif not rivals:
+        verdict = f"{question.no_winner}, as only {leader.name} qualifies."
+    elif all(rival in beaten for rival in rivals):
+        verdict = f"{leader.name} {question.winner}."
+    elif all(method in beaten for method in methods):
+        verdict = f"{leader.name} ranks better than every method."
     else:
-        opening = f"{_quoted(best)} {(question.best if others else question.only).format(figure(best))}."
-    baseline = run.manifest["config"]["evaluate"]["baseline"]
-    behind = [method for method in others if method not in tied]
-    references = [method for method, name in values if name == metric and method.startswith(MODEL_PREFIX)][:1]
-    rivals = dict.fromkeys([*behind[:1], *[baseline] * (baseline in behind), *references])
-    names = {rival: "The recommender itself" if rival in references else _quoted(rival) for rival in rivals}
-    tests = [
-        f"{name} has {figure(rival)}{_verdict(run, metric, best, rival)}." for rival, name in names.items()
-    ]
-    yield " ".join([opening, *tests])
+        verdict = f"{question.no_winner}, as none leads all its rivals significantly."
+
+    sentences = [verdict, f"{_introduced(question, leader)} {_standing(run, question, leader)}."]
+    for other in others:
+        difference = _difference(question, tests[other])
+        sentences.append(f"{_introduced(question, other)} {_standing(run, question, other)}, {difference}.")
+    return " ".join(sentences)
 
 
-def _verdict(run: Run, metric: str, best: str, rival: str) -> str:
-    first, second = (run.by_user.columns.get((method, metric)) for method in (best, rival))
-    test = next(
-        (
-            own
-            for own in run.comparisons
-            if ({own.method, own.baseline}, own.metric, own.cohort) == ({best, rival}, metric, EVERYONE)
-        ),
-        None,
-    )
-    if test is None and first is not None and second is not None:
-        test = compare_users(metric, (best, rival), first, second, Resampler(run.manifest["config"]["seed"]))
-    if test is None or test.p is None:
-        return ", and the difference was not tested"
+def _introduced(question: _Question, entrant: _Entrant) -> str:
+    # On truth, the value itself shows that a method seldom holds.
+    if not entrant.barred or (question is _TRUTH and entrant.barred != "a control"):
+        return entrant.name
+    return f"{entrant.name} ({entrant.barred})"
+
+
+def _standing(run: Run, question: _Question, entrant: _Entrant) -> str:
+    standing = question.value.format(format_number(question.metric, entrant.value))
+    sizes = _values(run, "size")
+    if question is _FIT and entrant.method in sizes:
+        standing += f" at {sizes[entrant.method]:.1f} items a set"
+    return standing
+
+
+def _test(run: Run, metric: str, leader: str, other: str) -> Comparison | None:
+    """The leader minus the other. The run's test is used if it has one, so that the tables agree."""
+    for test in defined_tests(run.comparisons):
+        if (test.metric, test.cohort) != (metric, EVERYONE):
+            continue
+        if (test.method, test.baseline) == (leader, other):
+            return test
+        if (test.method, test.baseline) == (other, leader):
+            return evolve(test, difference=-(test.difference or 0))
+    first = run.by_user.columns.get((leader, metric))
+    second = run.by_user.columns.get((other, metric))
+    if first is None or second is None:
+        return None
+    return compare_users(metric, (leader, other), first, second, Resampler(run.manifest["config"]["seed"]))
+
+
+def _leads(question: _Question, test: Comparison | None) -> bool:
+    """Judged on the users who count for both, among whom the order may differ from that of the means."""
+    if test is None or test.difference is None or not is_significant(test):
+        return False
+    return test.difference > 0 if question.higher_is_better else test.difference < 0
+
+
+def _difference(question: _Question, test: Comparison | None) -> str:
+    if test is None:
+        return "and the difference was not tested"
     p = f"p = {format_p(test.p)}".replace("= <", "<")
-    return f", and the difference is {'' if test.p < SIGNIFICANCE else 'not '}significant ({p})"
-
-
-def _quoted(method: str) -> str:
-    return f"“{method}”"
+    if not is_significant(test):
+        return f"which is no significant difference ({p})"
+    return f"which is significantly {'worse' if _leads(question, test) else 'better'} ({p})"

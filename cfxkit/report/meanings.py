@@ -1,30 +1,99 @@
-"""What each metric means, in a line."""
+"""What each metric means, and which direction is better."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
-from cfxkit.results import Run
+from attrs import frozen
 
-_OWN = {
-    "found_rate": "Users for whom a set, or a usable ranking, was returned.",
-    "size": "Items in a set.",
-    "caused_rate": "Users for whom the explanation holds: true, and not under the placebo.",
-    "true_rate": "Users for whom the replacement overtakes the recommendation without the set.",
-    "top1_rate": "Users for whom it also comes first.",
-    "placebo_rate": "Users for whom it overtakes with their history left whole.",
-    "random_rate": "Users for whom it overtakes without a random set of the same size.",
-    "hit@1": "Users whose first item is a held-out positive. Recall and nDCG are as usual.",
-    "agreement@1": "Users whose first item is the recommender's own first.",
-    "commonness": "The share of interactions for which a chosen reason was given.",
-    "variety": "The mean cosine distance between a user's reasons.",
-    "distinctness": "Distinct reasons over all reasons chosen.",
-    "rank_shift": "Places that a candidate moves when the reasons are swapped for random ones.",
+Direction = Literal["higher", "lower", ""]
+
+
+@frozen
+class Meaning:
+    text: str
+    better: Direction
+    """Empty where neither direction is known to be better."""
+
+
+# By a metric's name less its cutoff. Rates are shares of all the users who were asked about.
+_OF_CORE: dict[str, tuple[Direction, str]] = {
+    "found_rate": ("higher", "The share of users for whom the method gave a set or a usable ranking."),
+    "size": ("lower", "The mean number of items in a set."),
+    "caused_rate": (
+        "higher",
+        "The share of users whose explanation holds: it is true, and the replacement does not also overtake "
+        "the recommendation under the placebo.",
+    ),
+    "true_rate": (
+        "higher",
+        "The share of users whose explanation is true: without the set, the replacement overtakes the "
+        "recommendation. Noise in training can do that by itself, so this is a weaker test than holding.",
+    ),
+    "top1_rate": ("higher", "The share of users for whom, without the set, the replacement comes first."),
+    "placebo_rate": (
+        "lower",
+        "The share of users for whom the replacement overtakes the recommendation under the placebo, which "
+        "is the same check with their history left whole.",
+    ),
+    "random_rate": (
+        "lower",
+        "The share of users for whom the replacement overtakes the recommendation once a random set of the "
+        "same size is removed.",
+    ),
+    "hr": ("higher", "Hit rate: the share of test items that rank in the top {k}."),
+    "hit": ("higher", "The share of users who have one of their test items in the top {k}."),
+    "recall": ("higher", "The share of a user's test items that are in the top {k}."),
+    "ndcg": (
+        "higher",
+        "Normalised discounted cumulative gain (nDCG), from 0 to 1: a test item in the top {k} earns more "
+        "the higher it ranks, and a perfect order earns 1.",
+    ),
+    "agreement": (
+        "",
+        "The share of users whose first item is also the recommender's first. Higher is closer to the "
+        "recommender, which is neither better nor worse.",
+    ),
+    "commonness": ("lower", "The share of all interactions for which a chosen reason was given."),
+    "variety": ("higher", "How unlike each other a user's reasons are, as their mean cosine distance."),
+    "distinctness": ("higher", "The number of distinct reasons over the number of all reasons chosen."),
+    "rank_shift": (
+        "higher",
+        "How many places a candidate moves when the reasons are swapped for random ones. It is 0 if the "
+        "ranking ignores the reasons.",
+    ),
 }
+# For published metrics whose descriptions name no direction.
+_DIRECTIONS: dict[str, Direction] = {
+    "epd": "lower",
+    "pds": "lower",
+    "pjs": "lower",
+    "gini": "lower",
+    "pn-s": "higher",
+    "pn-s-list": "higher",
+    "pn-r": "higher",
+    "llm_support": "higher",
+    "llm_agreement": "higher",
+}
+_ITEM_GROUPS = {"popular": " Only popular test items count.", "tail": " Only test items in the tail count."}
 
 
-def meanings(run: Run, shown: Collection[str]) -> dict[str, str]:
-    """A plugin's metric is described by the first line of its docstring."""
-    return {
-        name: text
-        for name, text in (_OWN | run.manifest.get("meanings", {})).items()
-        if name in shown and text
-    }
+def meanings(metrics: Iterable[str], described: Mapping[str, str]) -> dict[str, Meaning]:
+    """`described` has, for each plugin's metric, the first line of its docstring."""
+    return {metric: _meaning(metric, described) for metric in metrics}
+
+
+def _meaning(metric: str, described: Mapping[str, str]) -> Meaning:
+    stem, _, suffix = metric.partition("@")
+    if stem in _OF_CORE and metric not in described:
+        better, text = _OF_CORE[stem]
+        cutoff, _, group = suffix.partition("_")
+        return Meaning(text.format(k=cutoff) + _ITEM_GROUPS.get(group, ""), better)
+    text = described.get(metric, "")
+    if re.search(r"\bhigher is better\b", text, re.IGNORECASE):
+        return Meaning(text, "higher")
+    if re.search(r"\blower is better\b", text, re.IGNORECASE):
+        return Meaning(text, "lower")
+    if stem in _DIRECTIONS:
+        return Meaning(text, _DIRECTIONS[stem])
+    return Meaning(f"{text} Its plugin names no better direction.".strip(), "")

@@ -10,14 +10,15 @@ from collections.abc import Mapping
 import jinja2
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.report import summary, tables
+from cfxkit.report import glossary, summary, tables
 from cfxkit.report.canvas import Plot
+from cfxkit.report.citations import citations
 from cfxkit.report.figures import plots_by_section
 from cfxkit.report.findings import findings
 from cfxkit.report.grids import grids_by_section
-from cfxkit.report.meanings import meanings
+from cfxkit.report.local_paths import without_local_paths
 from cfxkit.report.search_index import search_index
-from cfxkit.results import Explanation, Run
+from cfxkit.results import Explanation, ReasonExplanation, Run
 from cfxkit.wording import dropped_lines
 
 _SAMPLE_USERS = 8
@@ -28,7 +29,10 @@ def _asset(name: str) -> str:
 
 
 def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | None = None) -> str:
-    script, grids = _asset("search.js"), grids_by_section(run)
+    run = without_local_paths(run)
+    script = _asset("search.js")
+    grids = grids_by_section(run)
+    outcomes = set(map(summary.outcome_of, run.explanations))
     return _template().render(
         manifest=run.manifest,
         style=_asset("style.css"),
@@ -39,15 +43,21 @@ def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | Non
         grids=grids,
         files_of=tables.grid_files,
         comparisons=tables.comparisons_csv(run.comparisons) if run.comparisons else "",
-        footnotes=summary.footnotes(run),
-        meanings=meanings(run, {metric for grid in grids["methods"] for metric in grid.rows}),
+        notes=run.manifest.get("notes", []),
+        missing_accuracy=summary.missing_accuracy(run),
+        methods=glossary.methods(run),
+        cohorts=glossary.cohorts(run),
+        recommender=glossary.recommender(run),
         plots=plots or plots_by_section(run, data),
         samples=summary.sample_explanations(run, _SAMPLE_USERS),
         index=search_index(run, data),
         outcome_of=summary.outcome_of,
-        outcomes=sorted(set(map(summary.outcome_of, run.explanations))),
+        outcomes={name: text for name, text in summary.OUTCOMES.items() if name in outcomes},
+        outcome_lines=summary.outcome_lines(run),
+        citations=lambda explanation: citations(explanation, data),
         filter_lines=lambda explanation: summary.filter_lines(explanation, data),
         has_sets=any(isinstance(row, Explanation) for row in run.explanations),
+        has_reasons=any(isinstance(row, ReasonExplanation) for row in run.explanations),
         pool_lines=summary.pool_lines(run),
         dropped=dropped_lines(data.dropped),
         config=json.dumps(run.manifest["config"], indent=2, ensure_ascii=False),

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from cfxkit.arrays import Floats
 from cfxkit.data.dataset import Dataset
-from cfxkit.report.canvas import Legend, Plot, draw, label, styles
+from cfxkit.report.canvas import Legend, Plot, draw, styles
 from cfxkit.report.grids import slug
 from cfxkit.report.set_figures import by_cohort
 from cfxkit.results import Explanation
@@ -23,30 +23,32 @@ def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str
     A cohort's users form equal groups by the mean popularity of their history. Position runs from 0, the
     history's most popular item, to 1; equally popular items share their mean position.
     """
-    popularity, panels = data.popularity, {}
+    popularity = data.popularity
+    panels = {}
     for cohort, rows in by_cohort(explanations).items():
         users = np.unique([data.user_index[row.user] for row in rows]).astype(np.int64)
         ordered = users[np.argsort(data.history_popularity[users], kind="stable")]
         groups = {
-            user: group for group, own in enumerate(np.array_split(ordered, _GROUPS)) for user in own.tolist()
+            user: group
+            for group, members in enumerate(np.array_split(ordered, _GROUPS))
+            for user in members.tolist()
         }
+        # Popularity is negated, so that sorting puts the most popular item first.
         histories = {user: np.sort(-popularity[data.train.of(user)]) for user in groups}
         points: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
-            if row.removed:
-                user = data.user_index[row.user]
-                history, removed = (
-                    histories[user],
-                    -popularity[[data.item_index[item] for item in row.removed]],
-                )
-                ranks = (
-                    history.searchsorted(removed, "left") + history.searchsorted(removed, "right") - 1
-                ).sum() / 2
-                point = ranks / len(removed) / max(len(history) - 1, 1), -removed.sum() / len(removed)
-                points[row.method][groups[user]].append(point)
+            if not row.removed:
+                continue
+            user = data.user_index[row.user]
+            history = histories[user]
+            removed = -popularity[[data.item_index[item] for item in row.removed]]
+            first = history.searchsorted(removed, "left")
+            last = history.searchsorted(removed, "right") - 1
+            position = (first + last).sum() / 2 / len(removed) / max(len(history) - 1, 1)
+            points[row.method][groups[user]].append((position, -removed.sum() / len(removed)))
         panels[cohort] = {
-            method: np.array([np.mean(own[group], 0) for group in sorted(own)])
-            for method, own in points.items()
+            method: np.array([np.mean(by_group[group], 0) for group in sorted(by_group)])
+            for method, by_group in points.items()
         }
     return panels
 
@@ -59,7 +61,7 @@ def position_plots(explanations: Sequence[Explanation], data: Dataset) -> list[P
     def paint(cohort: str, axes: Axes) -> Legend:
         # On a sparse log, one cohort's items may be fifty times as popular as another's.
         highest = max(points[:, 1].max() for points in panels[cohort].values())
-        axes.set(title=f"{label(cohort).capitalize()} users", xlim=(-0.02, 1.02), ylim=(0, highest * 1.08))
+        axes.set(xlim=(-0.02, 1.02), ylim=(0, highest * 1.08))
         axes.set(xlabel="Position in the history (0 = most popular)", ylabel="Popularity of removed items")
         return [
             (axes.plot(*points.T, linestyle="", alpha=0.75, markeredgewidth=0, **marks[method])[0], method)
@@ -71,7 +73,8 @@ def position_plots(explanations: Sequence[Explanation], data: Dataset) -> list[P
             f"positions-{slug(cohort, list(panels))}",
             f"Popularity of removed items against their position in the history, for {cohort} users",
             partial(paint, cohort),
-            keys=len(panel),
+            keys=list(panel),
+            title=f"{cohort.capitalize()} users",
         )
         for cohort, panel in panels.items()
     ]

@@ -12,6 +12,7 @@ from cfxkit.arrays import Floats
 from cfxkit.report.canvas import GREY, Legend, Plot, draw, styles
 from cfxkit.results import ReasonExplanation
 
+_DIAGONAL = "No change"
 _PANELS = {
     "reasons": (
         "ranking",
@@ -30,21 +31,20 @@ def trajectories(rows: Sequence[ReasonExplanation], before: str, after: str) -> 
         if row.status == "found" and getattr(row, after):
             places = {item: rank for rank, item in enumerate(getattr(row, after), 1)}
             moves[row.method] += enumerate(map(places.__getitem__, getattr(row, before)))
-    pairs = {method: np.array(own).T for method, own in moves.items()}
+    pairs = {method: np.array(moved).T for method, moved in moves.items()}
     return {method: np.bincount(old, new) / np.bincount(old) for method, (old, new) in pairs.items()}
 
 
 def trajectory_plots(rows: Sequence[ReasonExplanation]) -> list[Plot]:
-    return [
-        draw(
-            f"trajectory-{name}",
-            f"{y}, against {x.lower()}",
-            partial(_paint, lines, x, y),
-            keys=len(lines) + 1,
-        )
-        for name, (before, after, x, y) in _PANELS.items()
-        if (lines := trajectories(rows, before, after))
-    ]
+    plots = []
+    for name, (before, after, x, y) in _PANELS.items():
+        lines = trajectories(rows, before, after)
+        if lines:
+            description = f"{y}, against {x.lower()}"
+            paint = partial(_paint, lines, x, y)
+            keys = [*lines, _DIAGONAL]
+            plots.append(draw(f"trajectory-{name}", description, paint, keys=keys, title="Rank trajectory"))
+    return plots
 
 
 def _paint(lines: dict[str, Floats], x: str, y: str, axes: Axes) -> Legend:
@@ -53,8 +53,8 @@ def _paint(lines: dict[str, Floats], x: str, y: str, axes: Axes) -> Legend:
         (axes.plot(np.arange(len(ranks)) + 1, ranks, markersize=5, linewidth=1.2, **style)[0], method)
         for (method, ranks), style in zip(lines.items(), styles(), strict=False)
     ]
-    legend.append((axes.plot(ends, ends, "--", color=GREY)[0], "No change"))
-    axes.set(xlabel=x, ylabel=y, title="Rank trajectory")
+    legend.append((axes.plot(ends, ends, "--", color=GREY)[0], _DIAGONAL))
+    axes.set(xlabel=x, ylabel=y)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True))
     return legend

@@ -10,15 +10,15 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cfxkit.config.pipeline import EVERYONE
 from cfxkit.data.dataset import Dataset
-from cfxkit.report.canvas import COLOURS, GREY, Legend, Plot, draw, label, styles
-from cfxkit.report.grids import slug
+from cfxkit.report.canvas import COLOURS, GREY, Legend, Plot, draw, styles
+from cfxkit.report.grids import distinct, slug
 from cfxkit.results import Explanation, Run
 
 _TRUTH = {
     "caused_rate": "Holds",
-    "true_rate": "Flips without the set",
-    "placebo_rate": "Flips under the placebo",
-    "random_rate": "Flips by a random set",
+    "true_rate": "True: without the set",
+    "placebo_rate": "Placebo: whole history",
+    "random_rate": "Without a random set",
 }
 
 
@@ -28,25 +28,30 @@ def truth_plots(run: Run) -> list[Plot]:
         for row in run.metrics
         if row.cohort == EVERYONE and row.metric in _TRUTH and row.n
     }
-    methods, metrics = (list(dict.fromkeys(key[at] for key in rates)) for at in (0, 1))
+    if not rates:
+        return []
+    methods = distinct(method for method, _ in rates)
+    metrics = distinct(metric for _, metric in rates)
 
     def paint(axes: Axes) -> Legend:
         legend = []
         for offset, metric, style in zip(
             np.linspace(-0.27, 0.27, len(metrics)), metrics, styles(), strict=False
         ):
-            rows, places = [rates[method, metric] for method in methods], np.arange(len(methods)) + offset
+            rows = [rates[method, metric] for method in methods]
+            places = np.arange(len(methods)) + offset
             value, low, high = np.array([[row.value, row.low, row.high] for row in rows], float).T
             axes.hlines(places, low, high, style["color"])
             legend.append((axes.plot(value, places, linestyle="", clip_on=False, **style)[0], _TRUTH[metric]))
         for between in range(1, len(methods)):
             axes.axhline(between - 0.5, color="#d5dae1", linewidth=0.8)
-        axes.set(xlim=(0, 1), xlabel="Share of users, with 95% interval", title="Truth beside its controls")
+        axes.set(xlim=(0, 1), xlabel="Share of users, with 95% interval")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         return legend
 
     description = "For each method, how often its sets flip the recommendation, beside the controls"
-    return [draw("truth", description, paint, methods, 0.72, len(metrics))] if rates else []
+    keys = [_TRUTH[metric] for metric in metrics]
+    return [draw("truth", description, paint, methods, 0.72, keys, "Truth beside its controls")]
 
 
 def size_plots(rows: Sequence[Explanation]) -> list[Plot]:
@@ -57,11 +62,13 @@ def size_plots(rows: Sequence[Explanation]) -> list[Plot]:
 
     def paint(axes: Axes) -> Legend:
         _boxes(axes, list(sizes.values()), [COLOURS[0]] * len(sizes))
-        axes.set(xlabel="Items in a set", title="Set sizes", xlim=(0, None))
+        axes.set(xlabel="Items in a set", xlim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         return []
 
-    return [draw("sizes", "The spread of set sizes for each method", paint, list(sizes))] if sizes else []
+    if not sizes:
+        return []
+    return [draw("sizes", "The spread of set sizes for each method", paint, list(sizes), title="Set sizes")]
 
 
 def by_cohort(rows: Sequence[Explanation]) -> dict[str, list[Explanation]]:
@@ -72,7 +79,8 @@ def by_cohort(rows: Sequence[Explanation]) -> dict[str, list[Explanation]]:
 
 def popularity_spreads(rows: Sequence[Explanation], data: Dataset) -> list[tuple[str, list[float]]]:
     """For histories, recommendations and each method's sets: each user's mean popularity."""
-    popularity, index = data.popularity.tolist(), data.item_index
+    popularity = data.popularity.tolist()
+    index = data.item_index
     advised = {
         data.user_index[row.user]: popularity[index[row.recommended]]
         for row in rows
@@ -90,21 +98,18 @@ def popularity_spreads(rows: Sequence[Explanation], data: Dataset) -> list[tuple
 
 
 def popularity_plots(rows: Sequence[Explanation], data: Dataset) -> list[Plot]:
-    spreads = {
-        cohort: own
-        for cohort, members in by_cohort(rows).items()
-        if (own := popularity_spreads(members, data))
-    }
-    highest = max((np.quantile(values, 0.95) for own in spreads.values() for _, values in own), default=0)
+    spreads = {cohort: popularity_spreads(members, data) for cohort, members in by_cohort(rows).items()}
+    spreads = {cohort: spread for cohort, spread in spreads.items() if spread}
+    tops = [np.quantile(values, 0.95) for spread in spreads.values() for _, values in spread]
+    highest = max(tops, default=0)
 
     def paint(cohort: str, axes: Axes) -> Legend:
-        values = [own for _, own in spreads[cohort]]
+        values = [sample for _, sample in spreads[cohort]]
         _boxes(axes, values, [GREY, COLOURS[1], *[COLOURS[0]] * (len(values) - 2)])
         axes.axvline(float(np.median(values[0])), color=GREY, linestyle=":", linewidth=1.2)
         axes.set(
             xlim=(0, 1.05 * highest or 1),
             xlabel="Mean popularity for a user",
-            title=f"{label(cohort).capitalize()} users",
         )
         return []
 
@@ -113,16 +118,17 @@ def popularity_plots(rows: Sequence[Explanation], data: Dataset) -> list[Plot]:
             f"popularity-{slug(cohort, list(spreads))}",
             f"Popularity of histories, recommendations and explanations, for {cohort} users",
             partial(paint, cohort),
-            [name for name, _ in own],
+            [name for name, _ in spread],
+            title=f"{cohort.capitalize()} users",
         )
-        for cohort, own in spreads.items()
+        for cohort, spread in spreads.items()
     ]
 
 
 def _boxes(axes: Axes, samples: Sequence[Sequence[float]], colours: Sequence[str]) -> None:
     """The 5th to the 95th percentile, the middle half, and the median."""
     low, first, median, third, high = np.array(
-        [np.quantile(own, [0.05, 0.25, 0.5, 0.75, 0.95]) for own in samples]
+        [np.quantile(sample, [0.05, 0.25, 0.5, 0.75, 0.95]) for sample in samples]
     ).T
     places = np.arange(len(samples))
     axes.hlines(places, low, high, list(colours), linewidth=1.2)

@@ -8,10 +8,14 @@ from typing import Any
 
 import attrs
 
-from cfxkit.report.grids import Grid
+from cfxkit.report.grids import Cell, Grid, defined_tests
 from cfxkit.results import Comparison, Explanation, Run
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_TEX_COLUMNS = 4
+_LONGEST_TEX_WORD = 13
+_TEX_FRAGMENT = re.compile(r"[^\W_]{1,8}[\W_]?|.")
+"""A longer word may break after a punctuation mark, or after eight letters."""
 _TEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -38,48 +42,92 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def as_latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A `tabular` for the package booktabs."""
-    table = str.maketrans(_TEX)
-    first, *rest = (" & ".join(cell.translate(table) for cell in row) + r" \\" for row in (header, *rows))
-    opening = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
-    return "\n".join([opening, r"\toprule", first, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}", ""])
+def as_latex(grid: Grid) -> str:
+    """The title, one or more `tabular`s that together hold the grid, and a key. It needs booktabs.
+
+    Widths are shares of the line, so the tables fit whatever page or column they are put in.
+    """
+    lines = [
+        r"\begingroup\small\setlength{\tabcolsep}{2pt}\setlength{\parindent}{0pt}\raggedright",
+        rf"\textbf{{{_breakable(grid.title)}}}\par\nopagebreak\smallskip",
+    ]
+    for piece in grid.pieces(_TEX_COLUMNS):
+        lines += _tabular(piece)
+    lines.append(r"\footnotesize")
+    lines += [rf"{_breakable(note)}\par" for note in grid.key]
+    for name, meaning in grid.meanings.items():
+        lines.append(rf"\textbf{{{_breakable(name)}}}: {_breakable(meaning.text)}\par")
+    return "\n".join([*lines, r"\endgroup", ""])
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(str.maketrans(_TEX))
+
+
+def _tabular(grid: Grid) -> list[str]:
+    share = min(0.24, 0.69 / len(grid.columns))
+
+    def box(text: str, small: str = "", side: str = "t") -> str:
+        return rf"\parbox[{side}]{{{share:.3f}\linewidth}}{{\raggedleft {_two_lines(text, small)}}}"
+
+    def cell_box(cell: Cell) -> str:
+        return box(escape_latex(cell.value + cell.mark), cell.interval)
+
+    header = [box(_breakable(column), side="b") for column in grid.columns]
+    lines = [
+        rf"\begin{{tabular}}{{@{{}}l{'r' * len(grid.columns)}@{{}}}}",
+        r"\toprule",
+        " & ".join(["", *header]) + r" \\",
+        r"\midrule",
+    ]
+    for name, cells in grid.rows.items():
+        heading = _two_lines(_breakable(name), grid.direction(name))
+        first = rf"\parbox[t]{{0.23\linewidth}}{{\raggedright {heading}}}"
+        lines.append(" & ".join([first, *map(cell_box, cells)]) + r" \\")
+    return [*lines, r"\bottomrule", r"\end{tabular}\par\medskip"]
+
+
+def _two_lines(latex: str, small: str) -> str:
+    if not small:
+        return rf"\strut {latex}\strut"
+    return rf"\strut {latex}\par\scriptsize {escape_latex(small)}\strut\par\smallskip"
+
+
+def _breakable(text: str) -> str:
+    """Escaped, and with places to break in words that might be wider than their box."""
+    words = []
+    for word in text.split():
+        joint = r"\allowbreak{}" if len(word) > _LONGEST_TEX_WORD else ""
+        words.append(joint.join(map(escape_latex, _TEX_FRAGMENT.findall(word))))
+    return " ".join(words)
 
 
 def grid_files(grid: Grid) -> dict[str, str]:
     """The CSV has a row for each cell, with unrounded numbers; the LaTeX is laid out like the page."""
-    cells = [
-        (name, column, cell)
-        for name, row in grid.rows.items()
-        for column, cell in zip(grid.columns, row, strict=True)
-    ]
-    long = [[column, name, *cell.numbers, cell.mark] for name, column, cell in cells if cell.numbers]
-    wide = [
-        [name, *(cell.value + cell.mark + (f" ({cell.interval})" if cell.interval else "") for cell in row)]
-        for name, row in grid.rows.items()
+    rows = [
+        [column, name, *cell.numbers, cell.mark]
+        for name, cells in grid.rows.items()
+        for column, cell in zip(grid.columns, cells, strict=True)
+        if cell.numbers
     ]
     return {
-        f"{grid.name}.csv": as_csv([*grid.axes, "value", "low", "high", "n", "mark"], long),
-        f"{grid.name}.tex": as_latex(["", *grid.columns], wide),
+        f"{grid.name}.csv": as_csv([*grid.axes, "value", "low", "high", "n", "mark"], rows),
+        f"{grid.name}.tex": as_latex(grid),
     }
 
 
 def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
-    return as_csv(list(attrs.fields_dict(Comparison)), map(attrs.astuple, comparisons))
+    return as_csv(list(attrs.fields_dict(Comparison)), map(attrs.astuple, defined_tests(comparisons)))
 
 
 def explanations_csv(run: Run) -> str:
     header = ["method", "user", "cohort", "status", "evidence", "holds", "size", "text"]
-    rows = (
-        [
-            *(row.method, row.user, row.cohort, row.status),
-            *(
-                (row.evidence, row.holds, len(row.removed))
-                if isinstance(row, Explanation)
-                else ("", "", len(row.reasons))
-            ),
-            row.text,
-        ]
-        for row in run.explanations
-    )
+    rows = []
+    for row in run.explanations:
+        check: list[Any]
+        if isinstance(row, Explanation):
+            check = [row.evidence, row.holds, len(row.removed)]
+        else:
+            check = ["", "", len(row.reasons)]
+        rows.append([row.method, row.user, row.cohort, row.status, *check, row.text])
     return as_csv(header, rows)

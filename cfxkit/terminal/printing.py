@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from cfxkit.report.grids import Grid
 
 _CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MOST_COLUMNS = 5
+_ARROWS = {"higher": " ↑", "lower": " ↓"}
 
 
 def text(words: str, style: str = "") -> Text:
@@ -57,8 +59,11 @@ def show_table(header: list[str], rows: list[list[str]], left: int = 1) -> None:
 
 
 def show_grid(grid: "Grid") -> None:
-    rows = [
-        [name, *(cell.value + (cell.mark or "\N{NO-BREAK SPACE}") for cell in cells)]
-        for name, cells in grid.rows.items()
-    ]
-    show_table([grid.title, *grid.columns], rows)
+    """An arrow after a row's name points the better way."""
+    arrows = {name: _ARROWS.get(meaning.better, "") for name, meaning in grid.meanings.items()}
+    for piece in grid.pieces(_MOST_COLUMNS):
+        rows = []
+        for name, cells in piece.rows.items():
+            values = [cell.value + (cell.mark or "\N{NO-BREAK SPACE}") for cell in cells]
+            rows.append([name + arrows.get(name, ""), *values])
+        show_table([piece.title, *piece.columns], rows)

@@ -2,11 +2,20 @@
 
 import itertools
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cfxkit.config.pipeline import EVERYONE
 from cfxkit.report import summary
-from cfxkit.report.grids import comparison_grids, format_number, format_p, grids_by_section
+from cfxkit.report.grids import (
+    INTERVALS,
+    Grid,
+    comparison_grids,
+    distinct,
+    format_number,
+    format_p,
+    grids_by_section,
+)
 from cfxkit.results import Plan, Run
 from cfxkit.run_folder import REPORT, open_data
 from cfxkit.terminal.printing import console, say, say_under, show_grid, show_table, text
@@ -17,7 +26,6 @@ if TYPE_CHECKING:
     from cfxkit.starter import Starter
 
 _SAMPLE_USERS = 3
-_LONGEST_SETTING = 60
 _SIZES = (
     "{users:,} users, {items:,} items; "
     "{train:,} training, {validation:,} validation and {test:,} test interactions"
@@ -27,77 +35,97 @@ _SIZES = (
 def show_run(run: Run) -> None:
     from cfxkit.report.findings import findings
 
-    data, grids = open_data(run), grids_by_section(run)
-    for grid in (*grids["accuracy"], *grids["methods"], *grids["tail"]):
-        show_grid(grid)
-    for note in summary.footnotes(run):
-        console().print(text(note, "dim"))
-    for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
-        first = explanations[0]
-        other_kind = [row for row in explanations if type(row) is not type(first)]
-        accounted = [row for row in explanations if summary.filter_lines(row, data)]
-        for row in {row.method: row for row in (first, *accounted[:1], *other_kind[:1])}.values():
-            say_under(f"User {user}, by {row.method}", row.text, *summary.filter_lines(row, data))
-    say_under("What this run found", *findings(run), *summary.pool_lines(run), *summary.llm_lines(run))
+    sections = grids_by_section(run)
+    grids = [*sections["accuracy"], *sections["methods"], *sections["tail"]]
+    _show_grids(grids, run.manifest.get("notes", []))
+    _show_sample(run)
+    found = [f"{finding.text} {finding.terms}".strip() for finding in findings(run)]
+    say_under("What this run found", *found, *summary.pool_lines(run), *summary.llm_lines(run))
     for line in summary.warnings(run):
         console().print(text(f"\n{line}", "yellow"))
+    if missing := summary.missing_accuracy(run):
+        say(f"\n{missing}", style="dim")
     say(f"\nReport: {run.folder / REPORT}")
+
+
+def _show_grids(grids: Sequence[Grid], notes: Sequence[str]) -> None:
+    for grid in grids:
+        show_grid(grid)
+    key = distinct(line for grid in grids for line in grid.key if line != INTERVALS)
+    for line in ["↑ higher is better; ↓ lower is better.", *key, *notes]:
+        console().print(text(line, "dim"))
+
+
+def _show_sample(run: Run) -> None:
+    """The first method's explanations, with the first that has a filter and the first of the other kind."""
+    data = open_data(run)
+    for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
+        first = explanations[0]
+        filtered = [row for row in explanations if summary.filter_lines(row, data)]
+        other_kind = [row for row in explanations if type(row) is not type(first)]
+        shown = {row.method: row for row in (first, *filtered[:1], *other_kind[:1])}
+        for method, row in shown.items():
+            heading = f"User {user}, by {method} ({summary.outcome_of(row)})"
+            say_under(heading, row.text, *summary.filter_lines(row, data))
+    counts = [f"{method}: {line}" for method, line in summary.outcome_lines(run).items()]
+    say_under("Outcomes for all users", *counts)
 
 
 def show_comparison(comparison: "RunComparison") -> None:
     if comparison.differences:
-        settings = [
-            [key, *(f"{json.dumps(own):.{_LONGEST_SETTING}}" for own in values)]
-            for key, values in comparison.differences.items()
-        ]
+        settings = [[key, *map(json.dumps, values)] for key, values in comparison.differences.items()]
         show_table(["Setting", *comparison.runs], settings, left=1 + len(comparison.runs))
-    for grid in comparison_grids(comparison):
-        show_grid(grid)
-    for pair, own in itertools.groupby(
-        comparison.comparisons, lambda test: f"{test.method} minus {test.baseline}"
-    ):
-        rows = [
-            [
-                test.metric,
-                *(format_number(test.metric, value) for value in (test.difference, test.low, test.high)),
-                format_p(test.p),
-            ]
-            for test in own
-            if test.difference or test.low or test.high
-        ]
+    _show_grids(comparison_grids(comparison), comparison.notes)
+    by_pair = itertools.groupby(comparison.comparisons, lambda test: f"{test.method} minus {test.baseline}")
+    for pair, tests in by_pair:
+        rows = []
+        for test in tests:
+            numbers = (test.difference, test.low, test.high)
+            if any(numbers):
+                formatted = [format_number(test.metric, number) for number in numbers]
+                rows.append([test.metric, *formatted, format_p(test.p)])
         if rows:
             show_table([pair, "difference", "low", "high", "p"], rows)
-    shown = "Tests are shown only where some user's values differ; * marks p < 0.05."
-    console().print(text(" ".join([shown, *comparison.notes]), "dim"))
+    console().print(text("Tests are shown only where some user's values differ.", "dim"))
 
 
 def show_plan(plan: Plan) -> None:
     cohorts = ", ".join(f"{count:,} {name}" for name, count in plan.cohorts.items() if name != EVERYONE)
+    users = f"Users to explain: {sum(plan.cohorts.values()):,}"
+    if cohorts:
+        users += f" ({cohorts})"
+    time = f"Time: {_duration(plan.seconds)}"
+    if plan.seconds and plan.reads_text:
+        time += ", plus any embedding and LLM work"
+    calls = f"LLM calls: {plan.llm_calls:,}"
+    if plan.llms:
+        calls += " at most, as cached answers are not asked for again"
     lines = [
         "The pipeline is valid.",
         f"Data: {_SIZES.format(**plan.data)}",
         *(f"  {line}" for line in dropped_lines(plan.dropped)),
-        f"Users to explain: {sum(plan.cohorts.values()):,}" + (f" ({cohorts})" if cohorts else ""),
+        users,
         f"Methods: {', '.join(plan.methods)}",
-        f"Time: {_duration(plan.seconds)}"
-        + (", plus any embedding and LLM work" if plan.seconds and plan.reads_text else ""),
-        f"LLM calls: {plan.llm_calls:,}"
-        + (" at most, as cached answers are not asked for again" if plan.llms else ""),
+        time,
+        calls,
         *(f"  {forecast}" for forecast in plan.llms),
-        *([f"A run would refuse to start. {plan.refusal}"] if plan.refusal else []),
     ]
+    if plan.refusal:
+        lines.append(f"A run would refuse to start. {plan.refusal}")
     say(*lines)
 
 
 def show_starter(starter: "Starter") -> None:
-    lines = [
-        *(f"The {role} is column {column!r}." for role, column in starter.columns.items()),
-        *([] if "timestamp" in starter.columns else ["There is no timestamp, so later rows count as newer."]),
-        *([f"Titles come from {starter.items}."] if starter.items else []),
-        f"Data: {_SIZES.format(**starter.sizes)}",
-        *(f"  {line}" for line in dropped_lines(starter.dropped)),
-        f"Wrote {starter.path}, with the recommender {starter.recommender}. Next: cfxkit run {starter.path}",
-    ]
+    lines = [f"The {role} is column {column!r}." for role, column in starter.columns.items()]
+    if "timestamp" not in starter.columns:
+        lines.append("There is no timestamp, so later rows count as newer.")
+    if starter.items:
+        lines.append(f"Titles come from {starter.items}.")
+    lines.append(f"Data: {_SIZES.format(**starter.sizes)}")
+    lines += [f"  {line}" for line in dropped_lines(starter.dropped)]
+    lines.append(
+        f"Wrote {starter.path}, with the recommender {starter.recommender}. Next: cfxkit run {starter.path}"
+    )
     say(*lines)
 
 

@@ -1,14 +1,52 @@
 "use strict";
 // Everything from the run reaches the page through textContent, so it stays text.
-const PAGE = 20;
-const [form, results, count, more] = ["search", "results", "count", "more"].map((id) => document.getElementById(id));
-let loading, matches = [], turn = 0;
+const USERS_PER_PAGE = 20;
+const FILTERS = ["words", "user", "method", "outcome"];
+// Letters that Unicode does not take apart into a plain letter and an accent.
+const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", þ: "th", ı: "i", ς: "σ" };
+const APOSTROPHES = /['’‘`ʼ]/g;
+// These scripts put no spaces between words, so each character counts as a word.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}]/gu;
+
+const form = document.getElementById("search");
+const results = document.getElementById("results");
+const count = document.getElementById("count");
+const more = document.getElementById("more");
+let loading;
+let latestSearch = 0;
+let found = { users: [], cited: [], hits: new Set() };
+
+function wordsOf(text) {
+  const plain = text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\p{M}/gu, "")
+    .replace(/\p{L}/gu, (letter) => PLAIN_LETTERS[letter] ?? letter);
+  return plain.replace(UNSPACED, " $& ").match(/[\p{L}\p{N}]+/gu) ?? [];
+}
 
 async function unpack() {
   const packed = atob(document.getElementById("index").dataset.packed);
   const bytes = new Uint8Array(packed.length).map((_, at) => packed.charCodeAt(at));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+  const index = await new Response(stream).json();
+  for (const citation of index.cited) {
+    // Both "schindlers" and "schindler" find "Schindler's List".
+    const joined = wordsOf(citation.words.replace(APOSTROPHES, ""));
+    citation.wordSet = new Set([...joined, ...wordsOf(citation.words)]);
+  }
+  return index;
+}
+
+// The positions of the titles and reasons that hold every word of the query.
+function hitsFor(query, cited) {
+  const words = wordsOf(query.replace(APOSTROPHES, ""));
+  const hits = new Set();
+  cited.forEach((citation, at) => {
+    const matches = words.length ? words.every((word) => citation.wordSet.has(word)) : citation.words.includes(query);
+    if (matches) hits.add(at);
+  });
+  return hits;
 }
 
 function add(parent, tag, text, className) {
@@ -18,42 +56,91 @@ function add(parent, tag, text, className) {
   return child;
 }
 
+// Where the sentence leaves something out, a list of everything follows it. It is open if the match is in there.
+function addCitations(parent, text, groups) {
+  const unnamed = groups.flatMap(([, positions]) => positions).filter((at) => !text.includes(found.cited[at].shown));
+  if (!unnamed.length) return;
+  const details = add(parent, "details", "", "note");
+  details.open = unnamed.some((at) => found.hits.has(at));
+  add(details, "summary", "All items and reasons");
+  for (const [heading, positions] of groups) {
+    const line = add(details, "div", `${heading}: `);
+    positions.forEach((at, place) => {
+      if (place > 0) line.append(", ");
+      add(line, found.hits.has(at) ? "mark" : "span", found.cited[at].shown);
+    });
+  }
+}
+
 function showMore() {
   const shown = results.querySelectorAll("h3").length;
-  for (const [user, cohort, rows] of matches.slice(shown, shown + PAGE)) {
-    add(results, "h3", `User ${user}` + (cohort === "all" ? "" : ` (${cohort})`));
+  for (const [user, cohort, explanations] of found.users.slice(shown, shown + USERS_PER_PAGE)) {
+    add(results, "h3", cohort === "all" ? `User ${user}` : `User ${user} (${cohort})`);
     const list = add(results, "dl", "");
-    for (const [method, outcome, text, notes] of rows) {
-      add(add(list, "dt", method), "span", outcome, "tag").dataset.kind = outcome;
-      const entry = add(list, "dd", text);
+    for (const [method, outcome, text, notes, groups] of explanations) {
+      const tag = add(add(list, "dt", method), "span", outcome, "tag");
+      tag.dataset.kind = outcome;
+      const entry = add(list, "dd", "");
+      add(entry, "div", text, "sentence");
       notes.forEach((note) => add(entry, "div", note, "note"));
+      addCitations(entry, text, groups);
     }
   }
-  more.hidden = shown + PAGE >= matches.length;
+  more.hidden = shown + USERS_PER_PAGE >= found.users.length;
+}
+
+function showCount(filters, searchedUsers) {
+  const number = (value) => value.toLocaleString("en");
+  const total = found.users.reduce((sum, [, , explanations]) => sum + explanations.length, 0);
+  const users = `${number(found.users.length)} of ${number(searchedUsers)} users`;
+  count.textContent = total === 1 ? `1 explanation for ${users} matches.` : `${number(total)} explanations for ${users} match.`;
+  if (filters.words.trim() && !total) count.textContent += " Only whole words of one title or reason match.";
 }
 
 async function search() {
-  const own = ++turn;
-  const users = await (loading ??= unpack());
-  if (own !== turn) return;
-  const value = (name) => form.elements[name].value;
-  const words = value("words").toLowerCase().split(/\s+/).filter(Boolean);
-  const fits = ([method, outcome, text, notes]) => {
-    if (![method, ""].includes(value("method")) || ![outcome, ""].includes(value("outcome"))) return false;
-    const haystack = words.length ? [text, ...notes].join(" ").toLowerCase() : "";
-    return words.every((word) => haystack.includes(word));
+  const thisSearch = ++latestSearch;
+  loading ??= unpack();
+  const { users, cited } = await loading;
+  if (thisSearch !== latestSearch) return;
+
+  const filters = Object.fromEntries(FILTERS.map((name) => [name, form.elements[name].value]));
+  const query = filters.words.trim();
+  const wantedUser = filters.user.trim();
+  const hits = query ? hitsFor(query, cited) : new Set();
+  const fits = ([method, outcome, , , groups]) => {
+    if (filters.method && method !== filters.method) return false;
+    if (filters.outcome && outcome !== filters.outcome) return false;
+    return !query || groups.some(([, positions]) => positions.some((at) => hits.has(at)));
   };
-  const wanted = value("user").trim();
-  matches = users
-    .filter(([user]) => !wanted || user === wanted)
-    .map(([user, cohort, rows]) => [user, cohort, rows.filter(fits)])
-    .filter(([, , rows]) => rows.length);
-  count.textContent = `${matches.length.toLocaleString("en")} of ${users.length.toLocaleString("en")} users match.`;
+  const matching = users
+    .filter(([user]) => !wantedUser || user === wantedUser)
+    .map(([user, cohort, explanations]) => [user, cohort, explanations.filter(fits)])
+    .filter(([, , explanations]) => explanations.length);
+  found = { users: matching, cited, hits };
+  showCount(filters, users.length);
   results.replaceChildren();
   showMore();
+  history.replaceState(filters, "");
+}
+
+// After Back or a reload, the filters and the list both come from the history entry. The form has
+// autocomplete="off", or the browser would restore the filters alone.
+if (history.state) {
+  for (const name of FILTERS) form.elements[name].value = history.state[name];
+  search();
 }
 
 form.hidden = false;
 form.addEventListener("input", search);
-form.addEventListener("submit", (event) => { event.preventDefault(); search(); });
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  search();
+});
 more.addEventListener("click", showMore);
+
+// Paper cannot be clicked, so folded parts are opened for printing.
+addEventListener("beforeprint", () => {
+  const folded = document.querySelectorAll("details:not([open])");
+  folded.forEach((details) => (details.open = true));
+  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
+});
