@@ -137,6 +137,34 @@ def test_editing_reasons_moves_the_ranking_even_after_the_folder_has_moved(pipel
         editor.rank("U0")
 
 
+def test_a_reason_that_matches_nothing_is_said_to_and_is_never_cited(pipeline):
+    run = cfxkit.run(pipeline | {"recommender": "ease", "users": {"ids": ["u0", "u1", "u2"]}})
+    editor = ReasonEditor(run)
+    for row in run.explanations:
+        alone = editor.rank(row.user, drop=range(4), add="qwzx blorp")
+        assert (alone.status, alone.support) == ("none_found", {})
+        assert alone.text.startswith("“qwzx blorp” matches no known reason. There is no ranking")
+
+        added = editor.rank(row.user, add=["qwzx blorp", "asdf ghjk"])
+        assert (added.ranking, added.support) == (row.ranking, row.support)
+        assert added.text == f"“qwzx blorp” and “asdf ghjk” match no known reason. {row.text}"
+
+
+@frozen
+class CitesWhatMatchesNothing:
+    @cfxkit.per_user
+    def rank(self, slate, reasons, context):
+        return Ranking(tuple(slate.candidates), (0, 0), unmatched=tuple(range(len(reasons))))
+
+
+def test_no_ranker_s_list_is_presented_as_following_from_unmatched_reasons(pipeline):
+    pipeline["methods"] = {"m": {"reasons": FILE, "selector": "random", "ranker": "citing"}}
+    pipeline |= {"recommender": "ease", "users": {"ids": ["u0"]}}
+    (row,) = cfxkit.run(pipeline, plugins=[plugin(rankers={"citing": CitesWhatMatchesNothing})]).explanations
+    assert row.support == {}
+    assert row.text.endswith("but that does not follow from your reasons.")
+
+
 def test_an_llm_ranks_from_the_reasons_and_the_frozen_history(asking, server):
     asking["methods"] |= {
         "bare": {"ranker": "llm"},
