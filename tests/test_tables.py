@@ -58,6 +58,8 @@ SAME = {
     "title": "Ratings by user and item, March\n\n" + CLEAN,
     "padded title": "Ratings,,,\n,,,\n" + CLEAN,
     "comments": "# exported\n" + CLEAN + "# the end\n",
+    "markdown fence": "```csv\n" + CLEAN + "```\n",
+    "ids as floats": "user,item,rating,timestamp\n1.0,10.0,4.5,3\n1.0,20.0,3,1\n2.0,10.0,5,2\n1.0,30.0,1,2\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "spaces around": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + row.replace(",", '","') + '"\n' for row in CLEAN.splitlines()),

@@ -25,6 +25,8 @@ _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//|```)[^\r\n]*)*+")
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The text of a file in `encoding`, or of a Unicode or Western European one. It may be compressed."""
     content = _read_bytes(path)
+    if not content:
+        raise InputError(f"{path} is empty.")
     text = _decode_as(content, encoding, path) if encoding else _decode(content, path)
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")

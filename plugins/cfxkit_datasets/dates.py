@@ -12,7 +12,7 @@ from cfxkit_datasets.values import matches, refuse, spread
 
 _WEEKDAY = r"\b(?:mon|tue|wed|thu|fri|sat|sun)(?:day|s|sday|nesday|r|rs|rsday|urday)?\b\.?"
 # What may surround a date: a weekday, the T or "at" before a time, and punctuation.
-_AROUND = rf"{_WEEKDAY}|\b(?:at|uhr)\b|^[\s,']+|[\s,:_@.-]+$"
+_AROUND = rf"{_WEEKDAY}|\b(?:at|um|uhr)\b|^[\s,']+|[\s,:_@.-]+$"
 _THREE_NUMBERS = r"^(?P<first>\d+)(?P<mark>[-/., 年년]+)(?P<second>\d\d?)[-/., 月월]+(?P<third>\d+)[日일]?$"
 _MONTH_AND_YEAR = r"\d{4}[-/.]\d\d?|\d\d?[-/.]\d{4}|\d{4}-?q\d"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -56,11 +56,11 @@ def with_day_format(cells: "pd.Series[str]", day_format: str, where: str) -> "pd
 
 
 def looks_like_dates(cells: "pd.Series[str]") -> bool:
-    """Whether most cells are dates under some reading. Bare numbers do not count."""
-    days = _bare_days(split_clocks(cells)["day"])
-    days = days[~matches(days, r"[\d.,]{0,7}|\d*[.,]?\d*") | matches(cells, r"\d{8}[T ].*|\d+\.\d+\.\d+")]
-    if 2 * len(days) <= len(cells):
+    """Whether most cells are dates under some reading. Short numbers do not count."""
+    cells_to_try = cells[~matches(cells, r"\D*|\d{0,7}(?:[.,]\d+)?")]
+    if 2 * len(cells_to_try) <= len(cells):
         return False
+    days = _bare_days(split_clocks(cells_to_try)["day"])
     return 2 * max(dates.count() for dates in _readings(days).values()) > len(cells)
 
 
@@ -73,6 +73,7 @@ def _bare_days(days: "pd.Series[str]") -> "pd.Series[str]":
 
 def _readings(days: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
     """By date format, the days' dates, with NaT where the format does not fit."""
+    days = days.str.replace(r"^(\d\d)(\d\d)((?:19|20)\d\d)$", r"\1/\2/\3", regex=True)
     fields = extract(days, _THREE_NUMBERS)
     three_numbers = matches(fields["first"], r"\d+")
     year_first = matches(fields["first"], r"\d{4}")
@@ -106,8 +107,14 @@ def _clear_dates(days: "pd.Series[str]") -> "pd.Series[Any]":
     dates = as_dates(days[matches(days, r"\d+(?:\.\d+)?")].astype(float)).reindex(days.index)
     named = matches(days, f".*{_MONTH}.*") & matches(days, _WITH_A_YEAR) & matches(days, ".{0,40}")
     worded = days[named | matches(days, _MONTH_AND_YEAR)].str.replace(r"^(\d+)\.(\d+)$", r"\1/\2", regex=True)
+    # The first cell's format is fast, and is safe with a long year. The rest is read one by one.
+    dates = dates.fillna(_by_pandas(worded[matches(worded, r".*\d{4}.*")], None))
+    return dates.fillna(_by_pandas(worded[dates[worded.index].isna()], "mixed"))
+
+
+def _by_pandas(days: "pd.Series[str]", date_format: str | None) -> "pd.Series[Any]":
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        parsed = pd.to_datetime(worded, format="mixed", errors="coerce", utc=True)
-    parsed = parsed.dt.tz_localize(None).dt.as_unit("us")
-    return dates.fillna(parsed[parsed.dt.year >= 1000])
+        dates = pd.to_datetime(days, format=date_format, errors="coerce", utc=True)
+    dates = dates.dt.tz_localize(None).dt.as_unit("us")
+    return dates[dates.dt.year >= 1000]

@@ -70,11 +70,12 @@ def _wanted(layout: Layout, positions: dict[str, int], block: Block) -> Any:
         same = [compute.equal(columns[role], cells[at]) for role, at in positions.items()]
         return reduce(compute.and_, same).to_numpy(zero_copy_only=False)
 
-    # Joined exports repeat their header, and annotated ones have lines of comment.
+    # Joined exports repeat their header, and annotated ones have comments or a Markdown fence.
     skipped = rows_of([""] * len(layout.header)) | rows_of(layout.header)
     lone = block.filled_from(1) == 0
     if lone.any():
-        skipped |= lone & compute.starts_with(block.column(0), "#").to_numpy(zero_copy_only=False)
+        is_comment = compute.match_substring_regex(block.column(0), "^(#|```)")
+        skipped |= lone & is_comment.to_numpy(zero_copy_only=False)
     return pa.table(columns | {"skipped": skipped, "too long": block.filled_from(len(layout.header)) > 0})
 
 

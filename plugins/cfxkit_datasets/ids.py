@@ -22,11 +22,13 @@ _SMALLEST_ROUNDED_BY_SPREADSHEETS = 10**11
 def unify_ids(tables: list[Table], role: str) -> None:
     """Rewrites the role's column in the tables, of which the first is the log.
 
-    IDs stay as written unless one number has several spellings.
+    IDs stay as written unless one number has several spellings, or the log's are all floats.
     """
     spellings = [_distinct(table.cells[role]) for table in tables]
     wholes = [_whole_numbers(ids, table, role) for ids, table in zip(spellings, tables, strict=True)]
-    if any(wholes) and _spelled_twice(spellings, wholes):
+    # A RecBole model knows the IDs of its .inter file exactly as they are written.
+    all_floats = len(wholes[0]) == len(spellings[0]) and not tables[0].where.endswith(".inter")
+    if any(wholes) and (all_floats or _spelled_twice(spellings, wholes)):
         for table, renamed in zip(tables, wholes, strict=True):
             _rename(table, role, renamed)
         spellings = [_distinct(table.cells[role]) for table in tables]
@@ -36,7 +38,8 @@ def unify_ids(tables: list[Table], role: str) -> None:
 
 def _distinct(column: "pd.Series[Any]") -> "pd.Series[str]":
     is_coded = isinstance(column.dtype, pd.CategoricalDtype)
-    return pd.Series(column.cat.categories if is_coded else column.unique(), dtype="string[pyarrow]")
+    ids = pd.Series(column.cat.categories if is_coded else column.unique(), dtype="string[pyarrow]")
+    return ids[ids != ""]
 
 
 def _whole_numbers(ids: "pd.Series[str]", table: Table, role: str) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Times written as numbers: counters, Unix times, spreadsheet serials and dates without separators."""
 
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import pandas as pd
@@ -17,10 +19,11 @@ _SECONDS_A_DAY = 86_400
 _SMALLEST_YEAR_FIRST = 19_000_101
 _SMALLEST_COMPACT = 10_100
 _LARGEST_RATIO_IN_ONE_UNIT = 50
-_ROWS_TO_TRY = 200
+_ROWS_TO_TRY = 20
 _COMPACT_FORMATS = {
     6: ("%Y%m", "%m%Y", "%y%m%d", "%d%m%y", "%m%d%y"),
     8: ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
+    10: ("%Y%m%d%H", "%d%m%Y%H", "%m%d%Y%H", "%y%m%d%H%M", "%d%m%y%H%M", "%m%d%y%H%M"),
     12: ("%Y%m%d%H%M", "%d%m%Y%H%M", "%m%d%Y%H%M", "%y%m%d%H%M%S", "%d%m%y%H%M%S", "%m%d%y%H%M%S"),
     14: ("%Y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S"),
 }
@@ -67,7 +70,8 @@ def _by_unit(numbers: "pd.Series[Any]") -> list["pd.Series[Any]"]:
     parts = [(part * 1e6).round().astype("int64").astype("datetime64[us]") for part in seconds]
     for scale, date_format in ((1, "%Y%m%d"), (1e4, "%Y%m%d%H%M"), (1e6, "%Y%m%d%H%M%S")):
         in_range = numbers.between(19e6 * scale, 21e6 * scale)
-        parts.append(parse_digits(numbers[in_range], date_format).dropna())
+        if in_range.any():
+            parts.append(parse_digits(numbers[in_range], date_format).dropna())
     return [part for part in parts if len(part)]
 
 
@@ -91,12 +95,8 @@ def _compact_dates(numbers: "pd.Series[Any]", where: str) -> "pd.Series[Any] | N
     digits = len(str(int(numbers.max())))
     width = digits + digits % 2
     sample = numbers.iloc[:: max(1, len(numbers) // _ROWS_TO_TRY)]
-    sample = sample.drop_duplicates()
-    likely = [
-        name
-        for name in _COMPACT_FORMATS.get(width, ())
-        if parse_digits(sample, name).count() * 2 > len(sample)
-    ]
+    texts = {f"{number:0{width}.0f}" for number in sample.tolist()}
+    likely = [name for name in _COMPACT_FORMATS.get(width, ()) if _fits_most(texts, name)]
     if not likely:
         return None
     distinct = numbers.drop_duplicates()
@@ -104,14 +104,24 @@ def _compact_dates(numbers: "pd.Series[Any]", where: str) -> "pd.Series[Any] | N
     fitting = {name: dates for name, dates in readings.items() if dates.notna().all()}
     if not fitting:
         best = max(readings, key=lambda name: readings[name].count())
-        # Short counters resemble dates by chance, and dates with the year first are in order as they are.
-        if width == 6 or best.lower().startswith("%y"):
+        # Counters and Unix times resemble dates by chance. With the year first, dates are in order anyway.
+        if width in (6, 10) or best.lower().startswith("%y"):
             return None
         complaint = (
             f"is not a date like the others ({best}). Correct it, or set "
             f'data.date_format = "{PLAIN_NUMBERS}" if a larger number is always later.'
         )
         refuse(distinct, readings[best].isna(), where, complaint)
-    if digits == 5:
-        fitting = {PLAIN_NUMBERS: distinct, **fitting}  # they may be a spreadsheet's serials
+    may_be_unix_time = distinct.between(*_UNIX_SECONDS).all()
+    may_be_serial = digits == 5
+    if may_be_unix_time or may_be_serial:
+        fitting = {PLAIN_NUMBERS: distinct, **fitting}
     return spread(only_order(fitting, distinct, where), numbers)
+
+
+def _fits_most(texts: set[str], date_format: str) -> bool:
+    fitting = 0
+    for text in texts:
+        with suppress(ValueError):
+            fitting += 1900 <= datetime.strptime(text, date_format).year < 2100
+    return 2 * fitting > len(texts)

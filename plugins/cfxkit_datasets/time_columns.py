@@ -1,5 +1,6 @@
 """Which columns of a log hold its times. Both names and values count."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 
@@ -8,7 +9,6 @@ import pandas as pd
 from cfxkit import ColumnError
 from cfxkit_datasets.columns import INTERACTIONS, NO_COLUMN
 from cfxkit_datasets.dates import looks_like_dates
-from cfxkit_datasets.numeric_times import as_dates
 from cfxkit_datasets.values import distinct_text, is_given, matches
 
 Sample = Callable[[int], "pd.Series[str]"]
@@ -39,25 +39,27 @@ _ROWS_TO_JUDGE = 50
 def find_time_columns(header: Sequence[str], names: dict[int, str], sample: Sample, where: str) -> list[int]:
     """The positions of the time or of its parts, among the columns in `names`, which have no other role."""
     usual = [at for at in INTERACTIONS.usual("timestamp", header) if at in names]
-    clock_named = [at for at, name in names.items() if _NAMES_A_CLOCK.fullmatch(name)]
-    if len(usual) == 1 and len(names) == 1:
+    if len(names) == len(usual) <= 1:
         return usual
+    clock_named = [at for at, name in names.items() if _NAMES_A_CLOCK.fullmatch(name)]
 
+    @functools.cache
     def cells(at: int) -> "pd.Series[str]":
         text = distinct_text(sample(at).iloc[:_ROWS_TO_JUDGE].reset_index(drop=True))
         return text[is_given(text)]
 
     clocks = [at for at in clock_named if _is_time_of_day(names[at], cells(at))]
     others = [name if at in names and at not in clocks else "" for at, name in enumerate(header)]
-    found = INTERACTIONS.usual("timestamp", others)
+    found = [at for at in INTERACTIONS.usual("timestamp", others) if not cells(at).empty]
     found = found or [at for at in names if at not in clocks and _is_time_of_event(names[at], cells(at))]
     if len(found) > 1:
         choices = " or ".join(f"{header[at]!r} (position {at})" for at in found)
         _ask(f"{where}: the timestamp could be {choices}.", "Choose one in data.columns.")
-    if found:
-        return found + _clock_for(found[0], clocks, names, cells(found[0]))
-
     by_name = {name: at for at, name in names.items()}
+    if found:
+        clock = _clock_for(found[0], clocks, names, cells(found[0]))
+        finer = ["minute", "second", "ampm"] if clock == [by_name.get("hour")] else ["ampm"]
+        return found + clock + [by_name[name] for name in finer if clock and name in by_name]
     if all(part in by_name for part in _CALENDAR[:3]):
         parts = [by_name[part] for part in _CALENDAR if part in by_name]
         return parts if len(parts) > 3 else parts + clocks[:1]
@@ -81,7 +83,7 @@ def _ask(cause: str, advice: str) -> None:
 def _is_time_of_day(name: str, cells: "pd.Series[str]") -> bool:
     if cells.empty:
         return False
-    if name in ("time", "hour") or name.endswith("ofday"):
+    if name == "time" or name.endswith(("hour", "ofday")):
         return bool(matches(cells, f"{_CLOCK}|{_SMALL_NUMBER}").all())
     return bool(matches(cells, _CLOCK).all())
 
@@ -101,22 +103,15 @@ def _is_time_of_event(name: str, cells: "pd.Series[str]") -> bool:
     if _NAMES_A_MOMENT.fullmatch(name) and re.search("date|stamp", name):
         return True
     named = _NAMES_A_MOMENT.fullmatch(name) or _NAMES_A_PERIOD.fullmatch(name)
-    return bool(named) and _holds_times(cells)
+    return bool(named) and looks_like_dates(cells)
 
 
 def _may_be_time(name: str, cells: "pd.Series[str]") -> bool:
     if cells.empty or _NAMES_AN_ID.fullmatch(name):
         return False
-    if _holds_times(cells):
+    if looks_like_dates(cells):
         return True
     if _NAMES_A_DURATION.fullmatch(name) or not matches(cells, r".*\d.*").all():
         return False
     named = _NAMES_A_MOMENT.fullmatch(name) or _NAMES_A_PERIOD.fullmatch(name)
     return bool(named or re.search("^date|date$|timestamp", name))
-
-
-def _holds_times(cells: "pd.Series[str]") -> bool:
-    """Dates, or numbers long enough to be told from counts."""
-    if matches(cells, r"\d{8,19}(?:\.\d+)?").all():
-        return bool(as_dates(cells.astype(float)).notna().all())
-    return bool(matches(cells, r".*\d.*").any()) and looks_like_dates(cells)

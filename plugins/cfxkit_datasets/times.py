@@ -15,7 +15,8 @@ from cfxkit_datasets.values import distinct_text, is_given, matches, parse_numbe
 
 _NO_TIME = "gives no time, so the row cannot be put in order. Fill it in or delete the row."
 _ROUNDED = r"\d(?:[.,]\d{1,5})?E\+(?:09|1\d)"
-_MONTH_DOT_YEAR = r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d"
+# 12.2022 and 25.12 are no decimal numbers.
+_DOTTED_DATE = r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d|[0-3]\d\.(?:0[1-9]|1[0-2])"
 # Arrow reads a column that is all whole numbers, or all in ISO 8601, without an object for each row.
 _ISO_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _ROWS_TO_TRY = 100
@@ -26,8 +27,10 @@ def parse_times(columns: list["pd.Series[Any]"], where: str, date_format: str | 
 
     The columns are a whole time; or a date and a time of day; or a year, a month, a day and so on.
     """
+    if len(columns) > 1 and _starts_like(columns[-1], "(?i)[ap]m"):
+        columns = [*columns[:-2], _joined(columns[-2:], " ")]
     day, *clock = columns
-    if len(columns) >= 3:
+    if len(columns) >= 3 and _starts_like(day, r"\d{4}|\d\d"):
         day = _joined(columns[:3], "-")
         clock = columns[3:]
     times = _parse_column(day.rename("timestamp"), where, date_format)
@@ -35,6 +38,10 @@ def parse_times(columns: list["pd.Series[Any]"], where: str, date_format: str | 
         return times
     time_of_day = clock[0] if len(clock) == 1 else _joined(clock, ":")
     return _with_time_of_day(times, time_of_day.rename("time of day"), where)
+
+
+def _starts_like(column: "pd.Series[Any]", pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, id_text(column.iloc[0])))
 
 
 def _joined(columns: list["pd.Series[Any]"], mark: str) -> "pd.Series[str]":
@@ -89,7 +96,7 @@ def _parse_text(column: "pd.Series[Any]", where: str, date_format: str | None) -
     if date_format not in (None, PLAIN_NUMBERS):
         return spread(_with_format(cells, str(date_format), where), column)
     numbers = parse_numbers(cells, where)
-    if numbers.notna().all() and not matches(cells, _MONTH_DOT_YEAR).all():
+    if numbers.notna().all() and not matches(cells, _DOTTED_DATE).all():
         _check_not_rounded(cells, where)
         return spread(_parse_numbers(numbers, where, date_format), column)
     if date_format == PLAIN_NUMBERS:

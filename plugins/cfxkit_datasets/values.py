@@ -4,6 +4,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from cfxkit import InputError
 
@@ -56,11 +58,14 @@ def is_given(cells: "pd.Series[str]") -> "pd.Series[bool]":
 
 def matches(cells: "pd.Series[str]", pattern: str) -> "pd.Series[bool]":
     """Which cells match as a whole."""
-    return cells.str.contains(f"^(?:{pattern})$").astype(bool)
+    found = compute.match_substring_regex(pa.array(cells), f"^(?:{pattern})$")
+    return pd.Series(found.to_numpy(zero_copy_only=False), cells.index)
 
 
 def parse_numbers(cells: "pd.Series[str]", where: str) -> "pd.Series[float]":
     """NaN where a cell is no number."""
+    if matches(cells, r"\d+(?:\.\d+)?").all():
+        return cells.astype(float)
     cells = cells.str.replace("\N{MINUS SIGN}", "-").str.removeprefix("'")
     grouped = matches(cells, _GROUPED_DIGITS)
     if grouped.any():
