@@ -21,26 +21,37 @@ class Pretrained:
     @classmethod
     def locate(cls, name: str) -> "Pretrained":
         """A revision that was downloaded before stays in use, so that results repeat, and offline too."""
-        if (folder := Path(name)).is_absolute():
+        folder = Path(name)
+        if folder.is_absolute():
             files = {
                 file.relative_to(folder).as_posix(): (file.stat().st_size, file.stat().st_mtime_ns)
                 for file in folder.rglob("*")
                 if file.is_file() and file.relative_to(folder).parts[0][0] != "."
             }
             return cls(name, None, fingerprint(files))
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
         with loading(name):
-            config = try_to_load_from_cache(name, "config.json")
-            revision = Path(
-                config if isinstance(config, str) else hf_hub_download(name, "config.json")
-            ).parent.name
+            revision = Path(_description_file(name)).parent.name
         return cls(name, revision, f"{name}@{revision}")
+
+
+def _description_file(name: str) -> str:
+    """The downloaded config.json, or the modules.json of a static embedder, which may have no other."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    for file in ("config.json", "modules.json"):
+        path = try_to_load_from_cache(name, file)
+        if isinstance(path, str):
+            return path
+    try:
+        return hf_hub_download(name, "config.json")
+    except RemoteEntryNotFoundError:
+        return hf_hub_download(name, "modules.json")
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Reports a model that is missing, damaged or out of reach as the user's to mend."""
+    """Reports a model that is missing, damaged or out of reach as the user's to fix."""
     try:
         yield
     except MemoryError:

@@ -1,6 +1,7 @@
-"""Texts as unit vectors, through sentence-transformers, each worked out once."""
+"""Texts as unit vectors, through sentence-transformers, each computed once."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -28,10 +29,12 @@ def embedder_option() -> Any:
 
 def embed(texts: Sequence[str], name: str, progress: Progress, device: str) -> Floats:
     """[texts, width]. A text longer than the model reads is the length-weighted mean of its pieces."""
-    source, store = Pretrained.locate(name), Store(EMBEDDINGS)
+    source = Pretrained.locate(name)
+    store = Store(EMBEDDINGS)
     keys = {text: fingerprint(source.identity, text) for text in dict.fromkeys(texts)}
     known = store.get(keys.values())
-    if missing := sorted((text for text, key in keys.items() if key not in known), key=len):
+    missing = sorted((text for text, key in keys.items() if key not in known), key=len)
+    if missing:
         with progress.task("  embedding", len(missing)) as advance:
             for span in spans(len(missing), _TEXTS_PER_SAVE):
                 vectors = _encode(_load(source, device), missing[span])
@@ -53,6 +56,14 @@ def _load(source: Pretrained, device: str) -> Any:
 
 
 def _encode(model: Any, texts: list[str]) -> Floats:
+    if math.isinf(model.max_seq_length):  # a static model, which averages its tokens' vectors
+        model.tokenizer.no_truncation()
+        vectors: Floats = model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        return vectors.astype("<f4")
+    return _encode_in_pieces(model, texts)
+
+
+def _encode_in_pieces(model: Any, texts: list[str]) -> Floats:
     room = model.max_seq_length - _SPARE_TOKENS
     tokenised = model.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     # Pieces of one length need no padding, which would cost time and make a vector depend on its batch.

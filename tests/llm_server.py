@@ -1,9 +1,10 @@
-"""A loopback server that speaks OpenAI's and Ollama's chat protocols, and misbehaves on request."""
+"""A loopback server that speaks OpenAI's, Ollama's and Anthropic's chat protocols, and misbehaves on request."""
 
 import json
 import re
 import threading
 import time
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -31,14 +32,18 @@ def topics(prompt):
 
 
 class Server(ThreadingHTTPServer):
-    """`respond(prompt)` gives a status and a body."""
+    """`respond(prompt)` gives a status and a body, or an iterator of bytes to send bit by bit."""
 
     daemon_threads = True
     request_queue_size = 64
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.respond, self.requests, self.headers, self.times = topics, [], [], []
+        self.respond = topics
+        self.requests = []
+        self.headers = []
+        self.times = []
+        self.model_file = "first.gguf"
         self.under_way = self.most_under_way = 0
         self.lock = threading.Lock()
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
@@ -58,8 +63,15 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """The list of models, as llama.cpp gives it."""
+        self.reply(200, {"data": [{"id": f"models/{self.server.model_file}", "meta": {"size": 100}}]})
+
     def do_POST(self):
-        server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.endswith("/api/generate"):
+            request["messages"] = [{"content": request["prompt"]}]
         if "messages" not in request:
             return self.send_error(404)
         with server.lock:
@@ -71,20 +83,39 @@ class _Handler(BaseHTTPRequestHandler):
         status, body = server.respond(request["messages"][0]["content"])
         with server.lock:
             server.under_way -= 1
-        if self.path.endswith("/api/chat") and status == 200:
-            (choice,) = body["choices"]
-            body = {
-                "model": "m",
-                "message": choice["message"],
-                "done": True,
-                "done_reason": choice["finish_reason"],
-            }
-            body |= {"prompt_eval_count": 7, "eval_count": 3}
+        if self.path.endswith(("/api/chat", "/api/generate")) and status == 200:
+            body = _in_ollama_s_form(*body["choices"])
+        if self.path.endswith("/messages") and status == 200:
+            body = _in_anthropic_s_form(*body["choices"])
+        return self.reply(status, body)
+
+    def reply(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After", "0.2" if status == 429 else "0.01")
         self.end_headers()
-        return self.wfile.write(json.dumps(body).encode())
+        for piece in body if isinstance(body, Iterator) else [json.dumps(body).encode()]:
+            self.wfile.write(piece)
 
     def log_message(self, *_):
         pass
+
+
+def _in_ollama_s_form(choice):
+    body = {"model": "m", "message": choice["message"], "response": choice["message"]["content"]}
+    body |= {"prompt_eval_count": 7, "eval_count": 3}
+    if choice["finish_reason"] == "abort":
+        return body | {"done": False}
+    return body | {"done": True, "done_reason": choice["finish_reason"]}
+
+
+def _in_anthropic_s_form(choice):
+    return {
+        "id": "1",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "content": [{"type": "text", "text": choice["message"]["content"]}],
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 7, "output_tokens": 3},
+    }

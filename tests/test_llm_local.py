@@ -1,6 +1,7 @@
 """The in-process model, held to Transformers' own answers."""
 
 import shutil
+import threading
 from concurrent.futures import CancelledError
 
 import numpy as np
@@ -10,9 +11,9 @@ from samples import SMALL_LLM, llm
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import cfxkit
-from cfxkit import Prompt
+from cfxkit import Choice, Prompt
 from cfxkit.llm.local import lanes, writers
-from cfxkit.llm.local.model import load
+from cfxkit.llm.local.model import LocalModel, load
 from cfxkit.pretrained import Pretrained
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -102,7 +103,7 @@ def test_a_batch_keeps_within_its_memory(monkeypatch):
     monkeypatch.setattr(
         lanes.LaneModel,
         "advance",
-        lambda self, own: (sizes.append(sum(len(lane.tokens) for lane in own)), advance(self, own))[1],
+        lambda self, batch: (sizes.append(sum(len(lane.tokens) for lane in batch)), advance(self, batch))[1],
     )
     assert write(writer, prompts) == roomy
     assert 26 < max(sizes) <= 60
@@ -131,12 +132,15 @@ def test_a_real_model_s_limits():
     short, long = client.ask([Prompt("Tell a long story.", 3), Prompt("word " * 9000, 3)])
     assert "cut short" in short.error
     assert "too long" in long.error
-    paris, cheese = client.likelihoods("What is the capital of France?", [" Paris", " cheese"], "It is")
+    choice = Choice("What is the capital of France?", [" Paris", " cheese"], "It is")
+    ((paris, cheese),) = client.likelihoods_of([choice])
     assert paris > cheese + 3
     model = load(Pretrained.locate(SMALL_LLM), "cpu")
     assert model.encode("a <|im_end|> b").count(2) == model.encode("a b").count(2) > 0
+    stop = threading.Event()
+    stop.set()
     with pytest.raises(CancelledError):
-        model.write(Prompt("Tell a long story.", 500), cancelled=lambda: True)
+        model.write(Prompt("Tell a long story.", 500), stop)
 
 
 def test_a_folder_is_a_model_until_its_weights_change_and_pickles_are_refused(tmp_path):
@@ -144,12 +148,19 @@ def test_a_folder_is_a_model_until_its_weights_change_and_pickles_are_refused(tm
     AutoTokenizer.from_pretrained(SMALL_LLM).save_pretrained(folder)
     model = tiny("qwen3", vocabulary=49152)
     model.save_pretrained(folder)
-    first = llm(model=f"local/{folder}").likelihoods("a", ["b"])
+    first = llm(model=f"local/{folder}").likelihoods_of([Choice("a", ["b"])])
     model.lm_head.weight.data *= 2
     model.save_pretrained(folder)
-    assert llm(model=f"local/{folder}").likelihoods("a", ["b"]) != first
+    assert llm(model=f"local/{folder}").likelihoods_of([Choice("a", ["b"])]) != first
 
     pickled = shutil.copytree(folder, tmp_path / "pickled", ignore=shutil.ignore_patterns("*.safetensors"))
     torch.save(model.state_dict(), pickled / "pytorch_model.bin")
     with pytest.raises(cfxkit.InputError, match="safetensors"):
         llm(model=f"local/{pickled}").ask([Prompt("a", 2)])
+
+
+def test_thoughts_that_a_template_opens_are_closed():
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_LLM)
+    tokenizer.chat_template = "User: {{ messages[0].content }} Assistant: <think>"
+    tokens = LocalModel(tiny("llama"), tokenizer).encode("Hello")
+    assert tokenizer.decode(tokens) == "User: Hello Assistant: <think>\n</think>\n\n"

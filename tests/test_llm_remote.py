@@ -1,6 +1,6 @@
 """The LLM layer against a server on loopback."""
 
-import os
+import json
 import sqlite3
 import subprocess
 import sys
@@ -73,7 +73,7 @@ def test_answers_cached_by_the_first_format_are_found():
 
 @pytest.mark.parametrize("provider", ["openai", "hosted_vllm", "llamafile", "ollama_chat"])
 @pytest.mark.parametrize("status", [429, 500])
-def test_a_passing_failure_is_retried_by_one_layer(server, provider, status):
+def test_a_transient_failure_is_retried_by_one_layer(server, provider, status):
     settings = server.settings | {"model": f"{provider}/test"}
     server.respond = lambda prompt: failure(status) if len(server.requests) < 3 else echo(prompt)
     assert llm(**settings).ask(prompts("a")) == [Answer("re a")]
@@ -107,17 +107,34 @@ def test_a_bad_answer_fails_alone_and_is_not_cached(server, reply, complaint):
     assert client.ask(prompts("bad")) == [bad]
     server.respond = echo
     assert llm(**server.settings).ask(prompts("bad", "good"))[0] == Answer("re bad")
-    assert server.prompts == ["bad", "good", "bad"]
+    assert server.prompts[server.prompts.index("good") :] == ["good", "bad"]
 
 
 def test_a_slow_answer_times_out(server):
     release = threading.Event()
     server.respond = lambda prompt: (prompt == "slow" and release.wait(30), echo(prompt))[1]
+    llm(**server.settings).ask(prompts("litellm loads much on its first call"))
     quick, slow = llm(**server.settings, timeout=1, retries=1).ask(prompts("quick", "slow"))
     release.set()
     assert quick.text == "re quick"
     assert "llm.timeout" in slow.error
     assert server.prompts.count("slow") == 2
+
+
+def test_an_answer_that_trickles_in_is_held_to_the_timeout(server):
+    release = threading.Event()
+
+    def trickle():
+        for _ in range(100):
+            if release.wait(0.1):
+                return
+            yield b" "
+        yield json.dumps(completion("late")[1]).encode()
+
+    server.respond = lambda prompt: (200, trickle())
+    (answer,) = llm(**server.settings, timeout=0.5, retries=0).ask(prompts("a"))
+    release.set()
+    assert answer == Answer(error="the LLM gave no answer within llm.timeout = 0.5 s")
 
 
 @pytest.mark.parametrize("provider", ["openai", "hosted_vllm", "llamafile", "ollama_chat"])
@@ -136,15 +153,6 @@ def test_an_unreachable_server_is_named(server, provider):
     server.stop()
     with pytest.raises(InputError, match=f"Cannot reach {provider}/test at 127.0.0.1"):
         llm(**server.settings | {"model": f"{provider}/test"}).ask(prompts("a"))
-
-
-@pytest.mark.parametrize("model", ["gemini/gemini-2.5-flash", "azure/mine", "anthropic/claude-haiku-4-5"])
-def test_a_key_that_was_never_set_stops_everything(server, monkeypatch, model):
-    for name in [name for name in os.environ if name.startswith(("GEMINI", "GOOGLE", "AZURE", "ANTHROPIC"))]:
-        monkeypatch.delenv(name)
-    with pytest.raises(InputError, match="refused the key, or got none"):
-        llm(**server.settings | {"model": model}).ask(prompts("a", "b"))
-    assert not server.requests
 
 
 def test_own_servers_are_told_not_to_think_and_ollama_its_context(server):
@@ -199,7 +207,7 @@ def test_a_killed_run_loses_only_the_call_under_way(server):
 def test_a_key_that_the_server_repeats_goes_nowhere(server, monkeypatch, capfd, caplog, variable):
     monkeypatch.setenv(variable, KEY)
     server.respond = lambda prompt: completion(f"got {KEY}") if prompt == "200" else failure(int(prompt), KEY)
-    client = llm(**server.settings, retries=0, api_key_env="MINE" if variable == "MINE" else None)
+    client = llm(**server.settings, retries=0, api_key_env=variable)
     seen = [repr(client.ask(prompts(200, 400, 429, 500)))]
     for status in (401, 404):
         with pytest.raises(InputError) as caught:

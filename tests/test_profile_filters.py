@@ -9,10 +9,13 @@ from attrs import frozen
 from llm_server import completion, failure, topics
 from samples import EXAMPLES, SMALL_LLM, TOPICS, dataset, plugin, stages, taste_items, taste_log
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import cfxkit
 from cfxkit.cli import main
-from cfxkit.sentences import DEFAULT_EMBEDDER
+from cfxkit.progress import Progress
+from cfxkit.sentences import DEFAULT_EMBEDDER, embed
 
 USERS = ["u0", "u1", "u2"]
 
@@ -123,17 +126,17 @@ def test_no_filter_empties_a_history(filtered):
             assert len(row.filtered) == len(history(row.user)) - 1
 
 
-def test_a_failure_marks_its_user_and_the_next_run_mends_it(filtered, server):
-    (own, *_) = set(history("u1")) - set(history("u0")) - set(history("u2"))
-    server.respond = lambda prompt: completion("", "length") if line(own) in prompt else topics(prompt)
+def test_a_failure_marks_its_user_and_the_next_run_fixes_it(filtered, server):
+    (item, *_) = set(history("u1")) - set(history("u0")) - set(history("u2"))
+    server.respond = lambda prompt: completion("", "length") if line(item) in prompt else topics(prompt)
     run = filtered("llm-profile")
     assert [row.status == "error" for row in run.explanations] == [False, True, False]
     assert "cut short" in run.explanations[1].text
     assert "m failed for 1 of the users" in (run.folder / "report.html").read_text("utf-8")
     server.respond = topics
-    mended = filtered("llm-profile")
-    assert (mended.folder, mended.manifest["llm_calls"]) == (run.folder, len(history("u1")))
-    assert all(row.filtered for row in mended.explanations)
+    fixed = filtered("llm-profile")
+    assert (fixed.folder, fixed.manifest["llm_calls"]) == (run.folder, len(history("u1")))
+    assert all(row.filtered for row in fixed.explanations)
 
 
 @frozen(kw_only=True)
@@ -156,6 +159,28 @@ def test_a_bad_key_stops_the_run_before_training(filtered, pipeline, server, met
         cfxkit.run(pipeline, plugins=[plugin(counterfactual_generators={"oracle": Oracle})])
     assert len(server.requests) == 1
     assert not list(Path("cache").rglob("train*"))
+
+
+@pytest.mark.parametrize(
+    "method", [{"filters": ["llm-profile"], "generator": "accent"}, {"generator": "oracle"}]
+)
+def test_a_server_that_fails_every_call_stops_the_run_before_training(filtered, pipeline, server, method):
+    server.respond = lambda prompt: failure(400, "no such model here")
+    pipeline["methods"] = {"m": method}
+    with pytest.raises(cfxkit.InputError, match="no such model here"):
+        cfxkit.run(pipeline, plugins=[plugin(counterfactual_generators={"oracle": Oracle})])
+    assert len(server.requests) <= 5
+    assert not list(Path("cache").rglob("train*"))
+
+
+def test_a_filter_s_own_address_gets_neither_the_usual_key_nor_the_pipeline_s(
+    filtered, pipeline, server, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret-456")
+    monkeypatch.setenv("MINE", "secret-123")
+    pipeline["llm"]["api_key_env"] = "MINE"
+    filtered({"use": "llm-profile", "shortlist": 1, "api_base": server.address.replace("v1", "elsewhere")})
+    assert {headers["Authorization"] for headers in server.headers} == {"Bearer none"}
 
 
 def test_tokens_and_price_are_stated(filtered, pipeline):
@@ -305,3 +330,14 @@ def test_descriptions_from_a_second_table_follow_the_items_own():
     ]
     with pytest.raises(cfxkit.InputError, match="none of its IDs"):
         dataset(taste_log(), descriptions=plots.assign(movie_id="x"))
+
+
+def test_a_static_embedder_gives_the_mean_of_its_tokens_vectors(tmp_path):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "east": 1, "north": 2}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.enable_truncation(2)
+    weights = np.array([[0, 0], [1, 0], [0, 2]], np.float32)
+    SentenceTransformer(modules=[StaticEmbedding(tokenizer, weights)]).save(str(tmp_path / "static"))
+    texts = ["north", "east east east north north"]
+    vectors = embed(texts, str(tmp_path / "static"), Progress(visible=False), "cpu")
+    assert vectors == pytest.approx(np.array([[0, 1], [0.6, 0.8]]))

@@ -32,13 +32,14 @@ class AsksLLM(ABC):
 
     def llm_settings(self, shared: LLMSettings) -> LLMSettings:
         """The pipeline's, with this component's changes. A key never follows to another server."""
-        own = LLMSettings(self.model or shared.model, self.api_base)
-        if own.provider == shared.provider and self.api_base in (None, shared.api_base):
-            return attrs.evolve(shared, model=own.model, api_key_env=self.api_key_env or shared.api_key_env)
-        limits = ("max_calls", "concurrency", "timeout", "retries", "context_tokens")
-        return attrs.evolve(
-            own, api_key_env=self.api_key_env, **{name: getattr(shared, name) for name in limits}
-        )
+        wanted = LLMSettings(self.model or shared.model, self.api_base)
+        if wanted.provider == shared.provider and self.api_base in (None, shared.api_base):
+            return attrs.evolve(
+                shared, model=wanted.model, api_key_env=self.api_key_env or shared.api_key_env
+            )
+        names = ("max_calls", "concurrency", "timeout", "retries", "context_tokens")
+        limits = {name: getattr(shared, name) for name in names}
+        return attrs.evolve(wanted, api_key_env=self.api_key_env, **limits)
 
 
 def template_option(default: str, required: Sequence[str], optional: Sequence[str] = ()) -> Any:

@@ -1,10 +1,8 @@
-"""litellm with the `local/` provider, imported so that it touches neither the network nor stray files."""
+"""litellm, imported so that it touches neither the network nor stray files."""
 
 import functools
 import os
 from types import ModuleType
-
-from cfxkit.llm.settings import LOCAL
 
 
 @functools.cache
@@ -14,9 +12,14 @@ def litellm() -> ModuleType:
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads any .env file
     import litellm as library
 
-    from cfxkit.llm.local.provider import LocalProvider
-
     library.suppress_debug_info = True  # or failures print to standard output
-    library.custom_provider_map.append({"provider": LOCAL, "custom_handler": LocalProvider()})
-    library.utils.custom_llm_setup()  # type: ignore[no-untyped-call]
     return library
+
+
+@functools.cache
+def provider_of(model: str) -> str:
+    """The provider that litellm infers from a model's name; empty if it knows none."""
+    try:
+        return str(litellm().get_llm_provider(model)[1])
+    except litellm().BadRequestError:
+        return ""

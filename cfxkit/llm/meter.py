@@ -22,11 +22,13 @@ class Usage:
 class Meter:
     def __init__(self) -> None:
         self.by_model: dict[str, Usage] = defaultdict(Usage)
-        self._limited, self._lock = 0, threading.Lock()
+        self._limited = 0
+        self._lock = threading.Lock()
 
     def reserve(self, settings: LLMSettings, calls: int = 1) -> None:
         """Raises InputError past `max_calls`, which by default spares local models."""
-        if (limit := settings.call_limit) is None:
+        limit = settings.call_limit
+        if limit is None:
             return
         with self._lock:
             self._limited += calls

@@ -11,12 +11,21 @@ import attrs
 from attrs import frozen, validators
 
 from cfxkit.config.options import option, resolve_model_name
+from cfxkit.llm.library import provider_of
+from cfxkit.llm.served import replacement_model
 from cfxkit.pretrained import Pretrained
 
 LOCAL = "local"
 _MOST_REMOTE_CALLS = 2000
-# litellm knows the others' usual addresses, but has none for vLLM.
-_VLLM_ADDRESS = "http://localhost:8000/v1"
+VLLM_ADDRESS = "http://localhost:8000/v1"
+LLAMA_SERVER_ADDRESS = "http://127.0.0.1:8080/v1"
+# litellm has several routes to some providers, which share their variables.
+_FAMILIES = {
+    "aiohttp_openai": "openai",
+    "custom_openai": "openai",
+    "text-completion-openai": "openai",
+    "anthropic_text": "anthropic",
+}
 _LIKE_A_KEY = re.compile(r'(api.?key|secret|password|authorization|credentials?|[_"]token)":', re.IGNORECASE)
 
 
@@ -65,13 +74,22 @@ class LLMSettings:
             )
 
     @property
-    def provider(self) -> str:
-        """Empty where litellm is left to tell it from the name."""
+    def prefix(self) -> str:
+        """Empty where litellm is left to tell the provider from the name."""
         return self.model.partition("/")[0] if "/" in self.model else ""
 
     @property
+    def provider(self) -> str:
+        return self.prefix or provider_of(self.model)
+
+    @property
+    def family(self) -> str:
+        """The provider, by whichever of litellm's routes it is reached."""
+        return _FAMILIES.get(self.provider, self.provider.removesuffix("_chat"))
+
+    @property
     def is_local(self) -> bool:
-        return self.provider == LOCAL
+        return self.prefix == LOCAL
 
     @property
     def call_limit(self) -> int | None:
@@ -79,31 +97,42 @@ class LLMSettings:
 
     @property
     def name(self) -> str:
-        return self.model.removeprefix(f"{self.provider}/")
+        return self.model.removeprefix(f"{self.prefix}/")
 
     @property
     def address(self) -> str | None:
-        """As given, or as the environment gives it to litellm; None for the provider's own."""
-        provider = self.provider or ("anthropic" if self.model.startswith("claude") else "openai")
-        stem = provider.removesuffix("_chat").upper()
-        given = [os.environ.get(f"{stem}_{ending}") for ending in ("BASE_URL", "API_BASE")]
-        usual = _VLLM_ADDRESS if self.provider == "hosted_vllm" else None
-        return next(filter(None, [self.api_base, *given]), usual)
+        """As given, or as the provider's usual variables give it; None for the provider's own."""
+        if self.api_base:
+            return self.api_base
+        for ending in ("BASE_URL", "API_BASE"):
+            if address := os.environ.get(f"{self.family.upper()}_{ending}"):
+                return address
+        # litellm knows the others' usual addresses.
+        return VLLM_ADDRESS if self.provider == "hosted_vllm" else None
+
+    @property
+    def label(self) -> str:
+        """The model and its host, for messages."""
+        host = urlsplit(self.address or "").netloc.rpartition("@")[2]
+        return f"{self.model} at {host}" if host else self.model
 
     def resolved(self, folder: Path) -> "LLMSettings":
         """With a local model's folder made absolute. Raises ValueError."""
-        return (
-            attrs.evolve(self, model=f"{LOCAL}/{resolve_model_name(self.name, folder)}")
-            if self.is_local
-            else self
-        )
+        if not self.is_local:
+            return self
+        return attrs.evolve(self, model=f"{LOCAL}/{resolve_model_name(self.name, folder)}")
 
     def identity(self) -> list[Any]:
         """All that an answer depends on besides its prompt. Changing its form orphans cached answers."""
         if self.is_local:
             return [LOCAL, Pretrained.locate(self.name).identity]
         address = self.address and self.address.rstrip("/")
-        # Ollama is told the context's size, and cuts what does not fit.
-        context = self.context_tokens if self.provider.startswith("ollama") else None
+        # Ollama is told the context's size.
+        context = self.context_tokens if self.prefix.startswith("ollama") else None
         thinking = [self.reasoning_effort, self.thinking_tokens]
-        return [self.model, address, float(self.temperature), thinking, self.extra_body, context]
+        identity = [self.model, address, float(self.temperature), thinking, self.extra_body, context]
+        if self.provider == "llamafile":
+            replacement = replacement_model(address or LLAMA_SERVER_ADDRESS, self.name, self.api_key_env)
+            if replacement:
+                identity.append(replacement)
+        return identity

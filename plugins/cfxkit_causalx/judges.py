@@ -5,11 +5,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from string import Template
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from attrs import frozen
 
 from cfxkit import (
+    LLM,
     Choice,
     Context,
     Dataset,
@@ -38,9 +40,14 @@ $review
 Do the reasons agree with the review?"""
 _SCALE = "\nAnswer with one number: 1 for fully, 0 for partly, -1 if they conflict with it."
 # A small model cannot keep to a scale of numbers, so its likeliest word is taken.
-_WORDS, _WORD_SCALE = {"No": -1, "Partly": 0, "Yes": 1}, "\nAnswer Yes, Partly or No."
+_WORDS = {"No": -1, "Partly": 0, "Yes": 1}
+_WORD_SCALE = "\nAnswer Yes, Partly or No."
 _GRADE = re.compile(r"(?<![\w.-])(-1|0|1)(?!\w|\.\d)")
-_MOST_TOKENS, _REVIEW_CHARACTERS = 40, 2000
+_MOST_TOKENS = 40
+_REVIEW_CHARACTERS = 2000
+_MOST_CAUSES = 3
+_CAUSES: WeakKeyDictionary[LLM, set[str]] = WeakKeyDictionary()
+"""Why grades are missing. It is kept by the run's LLM, as a judge is frozen and may serve many runs."""
 
 
 @frozen(kw_only=True, slots=False)
@@ -62,25 +69,21 @@ class _Judge(AsksAboutItems):
         return Demand.of(Prompt(text + _SCALE, _MOST_TOKENS), len(users))
 
     def note(self, context: Context) -> str:
-        return f"llm_ metrics are model-labelled by {context.llm.settings.model}, on a scale of -1 to 1."
+        note = f"llm_ metrics are model-labelled by {context.llm.settings.model}, on a scale of -1 to 1."
+        causes = sorted(_CAUSES.get(context.llm, ()))[:_MOST_CAUSES]
+        if causes:
+            note += f" Users without a grade are left out: {'; '.join(causes)}."
+        return note
 
     def per_user(self, outcomes: Sequence[ReasonOutcome], context: Context) -> Floats:
-        questions = {
-            at: Template(self.prompt).substitute(reasons=numbered(outcome.reasons), **subject)
-            for at, outcome in enumerate(outcomes)
-            if outcome.reasons and (subject := self.subject(outcome, context.data))
-        }
-        grades, llm = np.full(len(outcomes), np.nan), context.llm
-        if llm.settings.is_local:
-            scored = llm.likelihoods_of(
-                [Choice(text + _WORD_SCALE, list(_WORDS)) for text in questions.values()]
-            )
-            grades[list(questions)] = [
-                list(_WORDS.values())[np.argmax(own)] if own else np.nan for own in scored
-            ]
-        else:
-            answers = llm.ask([Prompt(text + _SCALE, _MOST_TOKENS) for text in questions.values()])
-            grades[list(questions)] = [read_grade(answer.text) for answer in answers]
+        questions = {}
+        for at, outcome in enumerate(outcomes):
+            subject = self.subject(outcome, context.data) if outcome.reasons else None
+            if subject:
+                questions[at] = Template(self.prompt).substitute(reasons=numbered(outcome.reasons), **subject)
+        grade = _likeliest_grades if context.llm.settings.is_local else _written_grades
+        grades = np.full(len(outcomes), np.nan)
+        grades[list(questions)] = grade(list(questions.values()), context.llm)
         return grades
 
 
@@ -114,6 +117,28 @@ class AgreementJudge(_Judge):
             if review := data.test_reviews[row]:
                 return {"item": self.line(item, data), "review": review[:_REVIEW_CHARACTERS]}
         return None
+
+
+def _likeliest_grades(questions: list[str], llm: LLM) -> list[float]:
+    words = list(_WORDS)
+    grades: list[float] = []
+    for scores in llm.likelihoods_of([Choice(text + _WORD_SCALE, words) for text in questions]):
+        if scores is None:
+            _CAUSES.setdefault(llm, set()).add("the prompt does not fit the model's context")
+            grades.append(np.nan)
+        else:
+            grades.append(_WORDS[words[np.argmax(scores)]])
+    return grades
+
+
+def _written_grades(questions: list[str], llm: LLM) -> list[float]:
+    grades = []
+    for answer in llm.ask([Prompt(text + _SCALE, _MOST_TOKENS) for text in questions]):
+        grade = read_grade(answer.text)
+        if np.isnan(grade):
+            _CAUSES.setdefault(llm, set()).add(answer.error or "the LLM's answer held no single grade")
+        grades.append(grade)
+    return grades
 
 
 def read_grade(text: str) -> float:

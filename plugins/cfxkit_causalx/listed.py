@@ -18,10 +18,14 @@ def read_ranking(text: str, slate: Slate, n_reasons: int) -> Ranking:
     candidate's makes the answer unusable.
     """
     answer = _last_object(text)
-    if answer is None and (bare := _BARE_LIST.fullmatch(text.strip())):
+    bare = _BARE_LIST.fullmatch(text.strip())
+    if answer is None and bare:
         answer = {"ranking": bare[1].split(",")}
-    size, numbers = len(slate.candidates), list(map(_number, (answer or {}).get("ranking", [])))
-    if not answer or not numbers or not all(1 <= number <= size for number in numbers):
+    if answer is None:
+        return Ranking()
+    size = len(slate.candidates)
+    numbers = [_number(value) for value in answer["ranking"]]
+    if not numbers or not all(1 <= number <= size for number in numbers):
         return Ranking()
     claimed = answer["reasons"] if isinstance(answer.get("reasons"), list) else []
     support = dict(reversed(list(zip(numbers, map(_number, claimed), strict=False))))

@@ -41,8 +41,11 @@ the number of the reason that most supports it, or 0]}}"""
 _AT_ONCE = "Answer with only this JSON object:"
 _STEP_BY_STEP = "Think step by step about their taste, in under 150 words. End with this JSON object:"
 _THINK = "\n\nThink step by step, in under 40 words: what do they like, and what would they want next?"
-_ASK, _OPENING = "Name the title that this person will choose next.", "The next title is:"
-_TOKENS_PER_CANDIDATE, _TOKENS_AROUND_THE_LIST, _TOKENS_TO_THINK = 5, 100, 400
+_ASK = "Name the title that this person will choose next."
+_OPENING = "The next title is:"
+_TOKENS_PER_CANDIDATE = 5
+_TOKENS_AROUND_THE_LIST = 100
+_TOKENS_TO_THINK = 400
 _THOUGHT_WORDS = 40
 
 
@@ -59,15 +62,14 @@ class LLMRanker(AsksAboutItems):
     needs_reasons: ClassVar[bool] = False
 
     def demand(self, users: Indices, context: Context) -> Demand:
-        data, total, scoring = context.data, Demand(), self._scores_titles(context)
-        items = context.rng("estimate").integers(data.n_items, size=context.slate_size)
+        calls = 1
+        if self._scores_titles(context):  # the titles given the user, and alone
+            calls = 3 if self.chain_of_thought else 2
+        items = context.rng("estimate").integers(context.data.n_items, size=context.slate_size)
+        total = Demand()
         for user in users:
-            slate, reasons = (
-                Slate(user, data.train.of(user), items, items * 0.0),
-                TYPICAL_REASONS,
-            )
-            prompt = self._list_prompt(slate, reasons, context)
-            total += Demand.of(prompt, 2 + self.chain_of_thought if scoring else 1)
+            slate = Slate(user, context.data.train.of(user), items, np.zeros(len(items)))
+            total += Demand.of(self._list_prompt(slate, TYPICAL_REASONS, context), calls)
         return total
 
     def rank(
@@ -79,8 +81,8 @@ class LLMRanker(AsksAboutItems):
             [self._list_prompt(*one, context) for one in zip(slates, reasons, strict=True)]
         )
         return [
-            Ranking(error=answer.error) if answer.error else read_ranking(answer.text, slate, len(own))
-            for answer, slate, own in zip(answers, slates, reasons, strict=True)
+            Ranking(error=answer.error) if answer.error else read_ranking(answer.text, slate, len(texts))
+            for answer, slate, texts in zip(answers, slates, reasons, strict=True)
         ]
 
     def _scores_titles(self, context: Context) -> bool:
@@ -100,10 +102,9 @@ class LLMRanker(AsksAboutItems):
             manner=_STEP_BY_STEP if self.chain_of_thought else _AT_ONCE,
         )
         tokens = _TOKENS_PER_CANDIDATE * len(slate.candidates) + _TOKENS_AROUND_THE_LIST
-        return Prompt(
-            self._portrait(slate, reasons, context) + question,
-            tokens + _TOKENS_TO_THINK * self.chain_of_thought,
-        )
+        if self.chain_of_thought:
+            tokens += _TOKENS_TO_THINK
+        return Prompt(self._portrait(slate, reasons, context) + question, tokens)
 
     def _by_likelihood(
         self, slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
@@ -126,14 +127,15 @@ class LLMRanker(AsksAboutItems):
             if not thought.error
             for text in ("\n\n".join(filter(None, [portrait, thought.text, _ASK])), _ASK)
         ]
-        scores, rankings = iter(context.llm.likelihoods_of(choices)), []
-        for slate, own, thought in zip(slates, reasons, thoughts, strict=True):
+        scores = iter(context.llm.likelihoods_of(choices))
+        rankings = []
+        for slate, texts, thought in zip(slates, reasons, thoughts, strict=True):
             given, alone = (None, None) if thought.error else (next(scores), next(scores))
             if given is None or alone is None:
                 rankings.append(Ranking(error=thought.error or "the prompt does not fit the model's context"))
             else:
                 rankings.append(
-                    ranking_from(slate, np.subtract(given, alone), self._nearness(slate, own, context))
+                    ranking_from(slate, np.subtract(given, alone), self._nearness(slate, texts, context))
                 )
         return rankings
 

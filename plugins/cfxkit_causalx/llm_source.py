@@ -19,7 +19,8 @@ Then they chose: $item
 
 List three themes or qualities of this last choice that appeal to them, as a numbered list of short \
 phrases. Name no titles."""
-_MOST_TOKENS, _ENOUGH_WORDS = 160, 24
+_MOST_TOKENS = 160
+_ENOUGH_WORDS = 24
 _PROMPTS_AT_ONCE = 4096
 _PROMPTS_FOR_AN_ESTIMATE = 200
 _LONGEST_REASON = 300
@@ -40,7 +41,8 @@ class LLMSource(AsksAboutItems, ReasonSource):
         return sum((Demand.of(self._prompt(share[0], context), len(share)) for share in shares), Demand())
 
     def read(self, context: Context) -> Iterator[Given]:
-        data, rows = context.data, self._rows(context)
+        data = context.data
+        rows = self._rows(context)
         for span in spans(len(rows), _PROMPTS_AT_ONCE):
             answers = context.llm.ask([self._prompt(row, context) for row in rows[span]])
             for row, answer in zip(rows[span], answers, strict=True):
@@ -57,7 +59,8 @@ class LLMSource(AsksAboutItems, ReasonSource):
         return np.sort(context.rng("sample").permutation(len(context.data.train.items))[: self.sample])
 
     def _prompt(self, row: int, context: Context) -> Prompt:
-        data, train = context.data, context.data.train
+        data = context.data
+        train = data.train
         earlier = train.items[max(train.offsets[train.users[row]], row - self.history) : row]
         text = Template(self.prompt).substitute(
             history=self.listing(earlier, data), item=self.line(train.items[row], data)

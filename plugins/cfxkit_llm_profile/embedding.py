@@ -42,7 +42,8 @@ class TextFilter:
 
     def lines(self, histories: Iterable[Iterable[int]], data: Dataset) -> dict[int, str]:
         """By item, for those that have any text. The others cannot be judged, so they are never dropped."""
-        return {item: line for item in set().union(*histories) if (line := self.line(item, data))}
+        lines = {item: self.line(item, data) for item in set().union(*histories)}
+        return {item: line for item, line in lines.items() if line}
 
     def vectors(self, lines: dict[int, str], context: Context) -> dict[int, Floats]:
         return dict(zip(lines, context.embed(list(lines.values()), self.embedder), strict=True))
@@ -73,7 +74,8 @@ def leave_one_out_shifts(vectors: Floats) -> Floats:
 
 def shifts_from(base: Floats, others: Floats) -> Floats:
     """The cosine distance of each row of `others` from `base`."""
-    base, others = base.astype(float), others.astype(float)
+    base = base.astype(float)
+    others = others.astype(float)
     cosines = others @ base / (np.linalg.norm(others, axis=1) * np.linalg.norm(base)).clip(1e-12)
     shifts: Floats = (1 - cosines).clip(0).round(_SHIFT_DIGITS)
     return shifts

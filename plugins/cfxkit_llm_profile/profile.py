@@ -57,12 +57,15 @@ class ProfileFilter(AsksLLM, TextFilter):
 
     def demand(self, users: Indices, context: Context) -> Demand:
         histories = [context.data.train.of(user).tolist() for user in users]
-        lines, total = self.lines(histories, context.data), Demand()
+        lines = self.lines(histories, context.data)
+        total = Demand()
         for history in histories:
             items = self.fitting(history, lines, context)
             rounds = range(len(items), max(len(items) - self.drop, 1), -1)
             calls = sum(min(left, self.shortlist or left) for left in rounds)
-            total += Demand.of(self.prompt_for(items, lines), calls + bool(rounds))
+            if rounds:
+                calls += 1  # the profile of the whole history
+            total += Demand.of(self.prompt_for(items, lines), calls)
         return total
 
     def keep(self, queries: Sequence[Query], context: Context) -> list[Filtering]:
@@ -72,11 +75,8 @@ class ProfileFilter(AsksLLM, TextFilter):
         vectors = self.vectors(lines, context) if self.shortlist else {}
         for span in spans(len(searches), _USERS_AT_ONCE):
             for _ in range(self.drop):
-                if not (
-                    going := [
-                        search for search in searches[span] if len(search.items) > 1 and not search.error
-                    ]
-                ):
+                going = [search for search in searches[span] if len(search.items) > 1 and not search.error]
+                if not going:
                     break
                 self._round(going, lines, vectors, context)
         return [Filtering(tuple(search.drops), search.first_profile, search.error) for search in searches]

@@ -6,13 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from cfxkit.llm.endpoint import Endpoint, Reply
-from cfxkit.llm.library import litellm
 from cfxkit.llm.records import Choice, Prompt
 
 
 def write_all(endpoint: Endpoint, prompts: Sequence[tuple[str, Prompt]]) -> list[Reply]:
-    litellm()  # imported and loaded here, not by many threads at once
-    endpoint.local_model()
+    endpoint.local_model()  # loaded here, not by many threads at once
     with ThreadPoolExecutor(len(prompts)) as pool:
         return list(pool.map(lambda keyed: endpoint.call(keyed[1], threading.Event()), prompts))
 

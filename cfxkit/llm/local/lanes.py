@@ -21,7 +21,8 @@ class Lane:
     """A sequence, of which the model has read the first `read` tokens."""
 
     def __init__(self, tokens: Sequence[int], memory: Tensor) -> None:
-        self.tokens, self.read = list(tokens), 0
+        self.tokens = list(tokens)
+        self.read = 0
         self.memory = memory
         """[layers, keys and values, heads, positions, width]"""
 
@@ -31,7 +32,8 @@ class Lane:
 
     def borrow(self, other: "Lane", count: int) -> None:
         """Take over the reading of `count` tokens that both sequences start with."""
-        self.memory[..., :count, :], self.read = other.memory[..., :count, :], count
+        self.memory[..., :count, :] = other.memory[..., :count, :]
+        self.read = count
 
 
 def supports_lanes(config: Any) -> bool:
@@ -52,7 +54,8 @@ class LaneModel:
         for module in model.modules():
             if type(module) is torch.nn.Linear:
                 module.__class__ = _FewRowsLinear
-        self._model, config = model, model.config
+        self._model = model
+        config = model.config
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self._shape = (config.num_hidden_layers, 2, config.num_key_value_heads, width)
         self.token_bytes = 4 * torch.Size(self._shape).numel()
@@ -71,7 +74,8 @@ class LaneModel:
         counts = [lane.unread if to_the_end else min(lane.unread, TOKENS_AT_ONCE) for lane in lanes]
         spans = [range(lane.read, lane.read + count) for lane, count in zip(lanes, counts, strict=True)]
         tokens = [lane.tokens[at] for lane, span in zip(lanes, spans, strict=True) for at in span]
-        config, device = self._model.config, self._model.device
+        config = self._model.config
+        device = self._model.device
         masks = [
             _causal_mask(span, config.num_attention_heads // config.num_key_value_heads, device)
             for span in spans
@@ -111,14 +115,16 @@ def _attend(
     **unused: Any,
 ) -> tuple[Tensor, None]:
     """From [1, heads, tokens, width] to [1, tokens, heads, width]."""
-    counts, heads, width = [len(span) for _, span, _ in lanes], query.shape[1], query.shape[3]
-    fresh, results = torch.split(torch.cat([key, value]), counts, 2), []
-    for (lane, span, mask), own, new in zip(lanes, torch.split(query, counts, 2), fresh, strict=True):
+    counts = [len(span) for _, span, _ in lanes]
+    _, heads, _, width = query.shape
+    fresh = torch.split(torch.cat([key, value]), counts, 2)
+    results = []
+    for (lane, span, mask), queries, new in zip(lanes, torch.split(query, counts, 2), fresh, strict=True):
         memory = lane.memory[module.layer_idx, :, :, : span.stop]
         memory[:, :, span.start :] = new
         # Heads that share keys go in as further queries, so that the keys are read once and never copied.
         mixed = torch.nn.functional.scaled_dot_product_attention(
-            own.reshape(1, key.shape[1], -1, width), memory[:1], memory[1:], mask, scale=scaling
+            queries.reshape(1, key.shape[1], -1, width), memory[:1], memory[1:], mask, scale=scaling
         )
         results.append(mixed.reshape(1, heads, -1, width))
     return torch.cat(results, 2).transpose(1, 2), None

@@ -3,7 +3,7 @@
 import functools
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -15,6 +15,7 @@ from cfxkit.devices import DeviceChoice, resolve_device
 from cfxkit.llm.local.lanes import supports_lanes
 from cfxkit.llm.local.writers import BatchWriter, Job, PlainWriter
 from cfxkit.llm.records import Prompt
+from cfxkit.llm.thinking import without_thoughts
 from cfxkit.pretrained import Pretrained, loading, without_loading_bars
 
 _POLL_SECONDS = 0.5
@@ -46,7 +47,8 @@ def load(source: Pretrained, device: DeviceChoice) -> "LocalModel":
 
 class LocalModel:
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self._tokenizer, self._tokenizing = tokenizer, threading.Lock()
+        self._tokenizer = tokenizer
+        self._tokenizing = threading.Lock()
         self._control_tokens = [
             token.content for token in tokenizer.added_tokens_decoder.values() if token.special
         ]
@@ -57,17 +59,18 @@ class LocalModel:
         self._arrivals: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._worker = ThreadPoolExecutor(1)
 
-    def write(self, prompt: Prompt, cancelled: Callable[[], bool] = bool) -> Written:
-        """The greedy answer. Raises CancelledError soon after `cancelled` says so."""
+    def write(self, prompt: Prompt, stop: threading.Event | None = None) -> Written:
+        """The greedy answer. Raises CancelledError soon after `stop` is set."""
+        stop = stop or threading.Event()
 
         def is_complete(tokens: list[int]) -> bool:
-            return tokens[-1] in self._ends or prompt.is_answered_by(self._decode(tokens))
+            return tokens[-1] in self._ends or prompt.is_answered_by(without_thoughts(self._decode(tokens)))
 
         job = Job(self.encode(prompt.text), prompt.max_tokens, is_complete)
         self._check_length(len(job.prompt) + job.max_tokens)
         self._arrivals.put(job)
         work: Future[Any] = self._worker.submit(self._work, job)
-        while not (job.result.done() or work.done() or cancelled()):
+        while not (job.result.done() or work.done() or stop.is_set()):
             wait([job.result, work], _POLL_SECONDS, FIRST_COMPLETED)
         if job.result.cancel() and work.done():
             work.result()
@@ -87,8 +90,12 @@ class LocalModel:
             if not self._tokenizer.chat_template:
                 return list(self._tokenizer.encode(self._defused(prompt) + "\n"))
             turn = [{"role": "user", "content": self._defused(prompt)}]
-            options = {"add_generation_prompt": True, "enable_thinking": False, "return_dict": False}
-            return list(self._tokenizer.apply_chat_template(turn, **options))
+            options = {"add_generation_prompt": True, "enable_thinking": False, "tokenize": False}
+            text = self._tokenizer.apply_chat_template(turn, **options)
+            # Some templates open the thoughts whatever they are told, and those would pass for the answer.
+            if text.rstrip().endswith("<think>"):
+                text += "\n</think>\n\n"
+            return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def _plain_tokens(self, text: str) -> list[int]:
         with self._tokenizing:

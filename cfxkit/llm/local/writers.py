@@ -78,8 +78,9 @@ class BatchWriter:
         if lanes and held + len(job.prompt) + job.max_tokens > self._most_tokens:
             return
         lane = self._model.lane(job.prompt, job.max_tokens)
-        if donors := [*lanes, *filter(None, [self._newest])]:
-            lane.borrow(*max(((donor, _shared(donor, lane)) for donor in donors), key=lambda pair: pair[1]))
+        if self._newest:
+            donor = max([*lanes, self._newest], key=lambda donor: _shared(donor, lane))
+            lane.borrow(donor, _shared(donor, lane))
         self._waiting.remove(job)
         self._running[job] = self._newest = lane
 
@@ -129,15 +130,12 @@ class PlainWriter:
 
     @torch.inference_mode()
     def likelihoods(self, prompt: list[int], continuations: Sequence[list[int]]) -> list[float]:
-        return [
-            _log_probability(
-                self._model(torch.tensor([prompt + tokens[:-1]], device=self._model.device)).logits[
-                    0, -len(tokens) :
-                ],
-                tokens,
-            )
-            for tokens in continuations
-        ]
+        totals = []
+        for tokens in continuations:
+            sequence = torch.tensor([prompt + tokens[:-1]], device=self._model.device)
+            logits = self._model(sequence).logits[0, -len(tokens) :]
+            totals.append(_log_probability(logits, tokens))
+        return totals
 
 
 def _shared(donor: Lane, lane: Lane) -> int:
