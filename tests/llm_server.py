@@ -1,4 +1,4 @@
-"""A loopback server that speaks OpenAI's, Ollama's and Anthropic's chat protocols, and misbehaves on request."""
+"""A loopback server with the chat protocols of OpenAI, Ollama and Anthropic, which misbehaves on request."""
 
 import json
 import re
