@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from attrs import frozen
 from playwright.sync_api import expect
+from report_pages import open_report
 from samples import HOSTILE, HOSTILE_NAME
 from scipy.stats import binomtest
 
@@ -23,10 +24,6 @@ from cfxkit.run_folder import open_data
 
 RELEASED = Path(__file__).parent / "released"
 SHOWN = " ".join(HOSTILE.split())
-
-
-def open_report(page, folder):
-    page.goto((folder / "report.html").absolute().as_uri())
 
 
 def rows_of(run, method):
@@ -43,7 +40,7 @@ def test_the_findings_name_the_best_method_and_test_it_against_the_runner_up(pip
     run = cfxkit.run(pipeline)
     holds = {name: np.array([bool(row.holds) for row in rows_of(run, name)]) for name in pipeline["methods"]}
     assert holds["best"].mean() > holds["short"].mean() > holds["chance"].mean()
-    truth = findings(run)[0].text
+    truth = str(findings(run)[0])
     assert truth.startswith(f"“best” holds most often. “best” holds for {holds['best'].mean():.1%} of users.")
     gains = int((holds["best"] > holds["short"]).sum())
     changes = int((holds["best"] != holds["short"]).sum())
@@ -54,8 +51,8 @@ def test_the_findings_name_the_best_method_and_test_it_against_the_runner_up(pip
 def test_the_findings_claim_no_winner_without_evidence(pipeline):
     pipeline["methods"]["twin"] = {"generator": "accent"}
     untested, fit = findings(cfxkit.run(pipeline))
-    assert untested.text.startswith("Nothing here was tested for truth")
-    assert fit.text.startswith("No method wins")
+    assert untested.verdict.startswith("Nothing here was tested for truth")
+    assert fit.verdict.startswith("No method wins")
 
 
 def test_the_figures_numbers_follow_from_the_explanations(full_run):
@@ -158,7 +155,6 @@ def test_sections_appear_only_where_they_apply_and_a_plugins_metric_by_itself(pa
     assert not {"Recommender accuracy", "Truth", "Rank trajectories", "Head and tail"} & {
         *page.locator("h2").all_inner_texts()
     }
-    expect(page.get_by_text('accuracy too, set split = "leave-last" under [data]')).to_be_visible()
     expect(page.locator("#methods-all tr").last).to_contain_text(
         f"Oldest {run.metric('accent', 'Oldest').value:#.3g}"
     )

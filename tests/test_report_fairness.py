@@ -6,10 +6,9 @@ import re
 import numpy as np
 import pytest
 from attrs import evolve
+from report_pages import rendered
 
 from cfxkit import Measurement
-from cfxkit.report.page import render_report
-from cfxkit.run_folder import open_data
 from cfxkit.terminal.runs import show_run
 from cfxkit.user_values import UserValues
 
@@ -113,7 +112,7 @@ def test_the_sample_holds_about_as_often_as_the_method_does(full_run, printed):
         for at, user in enumerate(full_run.by_user.users)
     ]
     run = evolve(full_run, explanations=rows)
-    page = render_report(run, open_data(run))
+    page = rendered(run)
     assert (page.count("Passed: True."), page.count("Passed: False.")) == (2, 6)
     shown = printed(run)
     assert (shown.count("Passed: True."), shown.count("Passed: False.")) == (1, 2)
@@ -124,6 +123,6 @@ def test_users_without_a_recommendation_are_told_apart(full_run, printed):
     rows = [row for row in full_run.explanations if row.method == "verified"]
     nothing = {"status": "none_found", "recommended": None, "replacement": None, "removed": [], "holds": None}
     run = evolve(full_run, explanations=[evolve(row, **nothing) for row in rows])
-    for text in (render_report(run, open_data(run)), printed(run)):
+    for text in (rendered(run), printed(run)):
         assert "The model has no recommendation for 60 of the users" in text
         assert "no recommendation 60" in text

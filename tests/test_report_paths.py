@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from attrs import evolve
+from report_pages import NO_PLOTS
 from samples import taste_log
 
 import cfxkit
 from cfxkit.cli import main
 
-NO_PLOTS = {section: [] for section in ("truth", "popularity", "positions", "trajectories", "sizes")}
 PLUGIN = """
 import attrs, cfxkit
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from attrs import evolve
 from playwright.sync_api import expect
+from report_pages import open_report, rendered
 from samples import taste_log
 
 import cfxkit
-from cfxkit.report.page import render_report
-from cfxkit.run_folder import open_data
+from cfxkit.terminal.runs import show_run
 
 TITLES = ["In & Out", "Ran", "Ransom", "Amélie", "Schindler's List", "Star Wars", "Star Trek", "七人の侍"]
 LONG_NAMES = [f"popular-items-of-the-whole-history-{size}" for size in range(1, 8)]
@@ -36,12 +36,8 @@ def wide_run(tmp_path_factory):
         return cfxkit.run(pipeline, interactions=taste_log(), items=items, out=folder / "run")
 
 
-def open_report(page, folder):
-    page.goto((folder / "report.html").absolute().as_uri())
-
-
 def open_rendered(page, run):
-    Path("report.html").write_text(render_report(run, open_data(run)), "utf-8")
+    Path("report.html").write_text(rendered(run), "utf-8")
     open_report(page, Path())
 
 
@@ -134,10 +130,19 @@ def test_terms_are_defined_and_metrics_have_a_direction(page, full_run):
     )
 
 
-def test_the_check_that_continues_training_is_called_fine_tuning(wide_run):
-    manifest = copy.deepcopy(wide_run.manifest)
+def test_a_run_without_a_split_says_how_to_get_accuracy(wide_run, page, capsys):
+    hint = 'set split = "leave-last" under [data]'
+    open_report(page, wide_run.folder)
+    expect(page.get_by_text(hint)).to_be_visible()
+    show_run(wide_run)
+    assert hint in capsys.readouterr().out
+
+
+def test_the_report_names_the_check_that_was_made(full_run, wide_run):
+    assert "The run checked no claims" in rendered(wide_run)
+    manifest = copy.deepcopy(full_run.manifest)
     manifest["config"]["evaluate"]["verify"] = "retrain"
-    report = render_report(evolve(wide_run, manifest=manifest), open_data(wide_run))
+    report = rendered(evolve(full_run, manifest=manifest))
     assert "checked by fine-tuning" in report
     assert "retraining" not in report
 

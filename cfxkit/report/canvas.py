@@ -36,6 +36,7 @@ _LINE = 0.25
 _POINT = 1 / 72
 # In characters. Longer labels are wrapped and never cut, as two names may differ only at the end.
 _LABEL_LINE = 24
+_TITLE_LINE = 28
 _LEGEND_LINE = 44
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -85,7 +86,7 @@ def draw(
         legend_columns = 2 if all(_width(label(key, _LEGEND_LINE)) < 2 for key in keys) else 1
         legend_lines = sum(_line_count(label(key, _LEGEND_LINE)) for key in keys)
         below = 0.7 + _LINE * math.ceil(legend_lines / legend_columns)
-        title = label(title)
+        title = label(title, _TITLE_LINE)
         height = below + body + 0.15 + _LINE * _line_count(title)
 
         figure = Figure(figsize=(_WIDTH, height))

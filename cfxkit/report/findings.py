@@ -21,9 +21,13 @@ _POPULARITY = f"{MODEL_PREFIX}popularity"
 
 @frozen
 class Finding:
-    text: str
+    verdict: str
+    values: str = ""
     terms: str = ""
-    """Definitions of the terms that `text` uses."""
+    """Definitions of the terms that the finding uses."""
+
+    def __str__(self) -> str:
+        return " ".join(part for part in (self.verdict, self.values, self.terms) if part)
 
 
 @frozen
@@ -95,12 +99,12 @@ def findings(run: Run) -> list[Finding]:
         rates = _values(run, "found_rate")
         shares = ", ".join(f"“{method}” for {share:.1%}" for method, share in rates.items())
         found.append(
-            Finding(f"Nothing here was tested for truth. Of the users, an explanation came from {shares}.")
+            Finding("Nothing here was tested for truth.", f"Of the users, an explanation came from {shares}.")
         )
     for question in (_TRUTH, _FIT, _RANKING):
         entrants = _entrants(run, question)
         if entrants:
-            found.append(Finding(_answer(run, question, entrants), question.terms))
+            found.append(_answer(run, question, entrants))
     return found
 
 
@@ -130,12 +134,12 @@ def _entrants(run: Run, question: _Question) -> list[_Entrant]:
     return sorted(entrants, key=lambda entrant: entrant.value, reverse=question.higher_is_better)
 
 
-def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> str:
+def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> Finding:
     contenders = [entrant for entrant in entrants if not entrant.barred]
     leader = contenders[0] if contenders else entrants[0]
     others = [entrant for entrant in entrants if entrant is not leader]
     if not others:
-        return f"{leader.name} {_standing(run, question, leader)}."
+        return Finding(f"{leader.name} {_standing(run, question, leader)}.", terms=question.terms)
     tests = {other: _test(run, question.metric, leader.method, other.method) for other in others}
     beaten = [other for other in others if _leads(question, tests[other])]
     rivals = others if question.must_beat_all else contenders[1:]
@@ -152,11 +156,11 @@ def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> str:
     else:
         verdict = f"{question.no_winner}, as none leads all its rivals significantly."
 
-    sentences = [verdict, f"{_introduced(question, leader)} {_standing(run, question, leader)}."]
+    sentences = [f"{_introduced(question, leader)} {_standing(run, question, leader)}."]
     for other in others:
         difference = _difference(question, tests[other])
         sentences.append(f"{_introduced(question, other)} {_standing(run, question, other)}, {difference}.")
-    return " ".join(sentences)
+    return Finding(verdict, " ".join(sentences), question.terms)
 
 
 def _introduced(question: _Question, entrant: _Entrant) -> str:

@@ -32,17 +32,21 @@ def controls(run: Run) -> set[str]:
 
 
 def methods(run: Run) -> dict[str, list[str]]:
-    """By method, a sentence or two on each of its steps."""
+    """By method, a sentence or two on each of its steps. A component is described where it first appears."""
     steps = {name: _steps(method) for name, method in run.manifest["config"]["methods"].items()}
     every_step = [step for method_steps in steps.values() for step in method_steps]
     described: dict[str, list[str]] = {name: [] for name in steps}
+    introduced = set()
     for name, method_steps in steps.items():
         for step, settings in method_steps:
             kind, action = _STEPS[step]
             use = settings["use"]
             peers = [other for other_step, other in every_step if (other_step, other["use"]) == (step, use)]
-            line = f"{action} “{use}”{_distinguishing_options(settings, peers)}. {_summary(kind, use)}"
-            described[name].append(line.strip())
+            line = f"{action} “{use}”{_distinguishing_options(settings, peers)}."
+            if (kind, use) not in introduced:
+                introduced.add((kind, use))
+                line = f"{line} {_summary(kind, use)}".strip()
+            described[name].append(line)
     return described
 
 

@@ -57,6 +57,7 @@ def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | Non
         citations=lambda explanation: citations(explanation, data),
         filter_lines=lambda explanation: summary.filter_lines(explanation, data),
         has_sets=any(isinstance(row, Explanation) for row in run.explanations),
+        has_checks=any(row.metric == "caused_rate" for row in run.metrics),
         has_reasons=any(isinstance(row, ReasonExplanation) for row in run.explanations),
         pool_lines=summary.pool_lines(run),
         dropped=dropped_lines(data.dropped),

@@ -43,7 +43,7 @@ def missing_accuracy(run: Run) -> str | None:
     """Why the recommender's accuracy was not measured, if it was not."""
     if any(map(is_accuracy, run.metrics)):
         return None
-    if run.manifest["config"]["data"].get("split") == "none":
+    if run.manifest["config"]["data"].get("split") in (None, "none"):
         return 'To measure the recommender\'s accuracy too, set split = "leave-last" under [data].'
     return "The recommender's accuracy was not measured, as the split left no test items to rank."
 

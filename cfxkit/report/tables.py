@@ -13,7 +13,7 @@ from cfxkit.results import Comparison, Explanation, Run
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _TEX_COLUMNS = 4
-_LONGEST_TEX_WORD = 13
+_LONGEST_TEX_WORD = 11
 _TEX_FRAGMENT = re.compile(r"[^\W_]{1,8}[\W_]?|.")
 """A longer word may break after a punctuation mark, or after eight letters."""
 _TEX = {
@@ -48,12 +48,11 @@ def as_latex(grid: Grid) -> str:
     Widths are shares of the line, so the tables fit whatever page or column they are put in.
     """
     lines = [
-        r"\begingroup\small\setlength{\tabcolsep}{2pt}\setlength{\parindent}{0pt}\raggedright",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{2pt}\setlength{\parindent}{0pt}\raggedright",
         rf"\textbf{{{_breakable(grid.title)}}}\par\nopagebreak\smallskip",
     ]
     for piece in grid.pieces(_TEX_COLUMNS):
         lines += _tabular(piece)
-    lines.append(r"\footnotesize")
     lines += [rf"{_breakable(note)}\par" for note in grid.key]
     for name, meaning in grid.meanings.items():
         lines.append(rf"\textbf{{{_breakable(name)}}}: {_breakable(meaning.text)}\par")

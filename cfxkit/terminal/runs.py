@@ -39,7 +39,7 @@ def show_run(run: Run) -> None:
     grids = [*sections["accuracy"], *sections["methods"], *sections["tail"]]
     _show_grids(grids, run.manifest.get("notes", []))
     _show_sample(run)
-    found = [f"{finding.text} {finding.terms}".strip() for finding in findings(run)]
+    found = map(str, findings(run))
     say_under("What this run found", *found, *summary.pool_lines(run), *summary.llm_lines(run))
     for line in summary.warnings(run):
         console().print(text(f"\n{line}", "yellow"))
