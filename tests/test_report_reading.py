@@ -13,6 +13,8 @@ from report_pages import open_report, rendered
 from samples import taste_log
 
 import cfxkit
+from cfxkit.report.grids import grids_by_section
+from cfxkit.report.tables import grid_files
 from cfxkit.terminal.runs import show_run
 
 TITLES = ["In & Out", "Ran", "Ransom", "Amélie", "Schindler's List", "Star Wars", "Star Trek", "七人の侍"]
@@ -164,7 +166,7 @@ def test_no_value_is_cut_off_or_loses_its_column(page, wide_run, media, width):
     assert {cell["column"] for cell in cells} == {*LONG_NAMES, "(shared)"}
 
 
-def test_figures_keep_long_names_whole_and_latex_fits_and_has_a_key(wide_run):
+def test_figures_keep_long_names_whole(wide_run):
     cfxkit.export(wide_run, "files")
     for figure in ("sizes.svg", "positions-all.svg"):
         texts = [
@@ -172,7 +174,9 @@ def test_figures_keep_long_names_whole_and_latex_fits_and_has_a_key(wide_run):
         ]
         assert all(name in "".join(texts) for name in LONG_NAMES)
 
-    latex = Path("files/methods-all.tex").read_text("utf-8")
+
+def test_latex_fits_the_line_and_has_a_key(wide_run):
+    latex = grid_files(grids_by_section(wide_run)["methods"][0])["methods-all.tex"]
     rows = [line for line in latex.splitlines() if " & " in line]
     assert rows
     for row in rows:
