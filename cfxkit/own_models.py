@@ -17,6 +17,8 @@ from cfxkit.protocols import Capability, Model
 from cfxkit.what_if.models import HistoryModel
 
 _PAIRS_CHECKED = 64
+_NO_OPTION = {"option": False}
+"""Marks a field that is neither hashed nor written to the manifest."""
 
 
 def from_function(
@@ -75,15 +77,10 @@ def from_torch(
     )
 
 
-def _held() -> Any:
-    """A field that is no option: it is neither hashed nor written to the manifest."""
-    return field(metadata={"option": False})
-
-
 @frozen(eq=False, slots=False)
 class _InMemory(ABC):
-    given_identity: str | None = _held()
-    items: list[Any] = _held()
+    given_identity: str | None = field(metadata=_NO_OPTION)
+    items: list[Any] = field(metadata=_NO_OPTION)
 
     def load(self, folder: Path, data: Dataset) -> Model:
         return self.model(data)
@@ -106,7 +103,7 @@ class _InMemory(ABC):
 
 @frozen(eq=False, slots=False)
 class _Function(_InMemory):
-    function: Callable[[list[list[Any]]], Any] = _held()
+    function: Callable[[list[list[Any]]], Any] = field(metadata=_NO_OPTION)
     name: ClassVar[str] = "function"
     offers: ClassVar[frozenset[Capability]] = frozenset({"what-if", "influence"})
 
@@ -130,7 +127,7 @@ class _FunctionModel(HistoryModel):
         scores = scores[:, self.columns]
         finite = np.isfinite(scores).all(1)
         if not finite.all():
-            shortest = min(len(histories[row]) for row in np.flatnonzero(~finite))
+            shortest = min(len(histories[row]) for row in np.flatnonzero(~finite).tolist())
             raise InputError(
                 f"The function's scores must be finite, but are not for a history of {shortest} items."
             )
@@ -145,10 +142,10 @@ class _Module(_InMemory):
     objective: str
     negatives: int
     weight_decay: float | None
-    module: Any = _held()
-    users: list[Any] = _held()
-    user_tables: Sequence[str] | None = _held()
-    item_tables: Sequence[str] | None = _held()
+    module: Any = field(metadata=_NO_OPTION)
+    users: list[Any] = field(metadata=_NO_OPTION)
+    user_tables: Sequence[str] | None = field(metadata=_NO_OPTION)
+    item_tables: Sequence[str] | None = field(metadata=_NO_OPTION)
     name: ClassVar[str] = "torch"
     offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit"})
 
