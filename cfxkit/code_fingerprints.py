@@ -1,9 +1,6 @@
 """Hashes of code, by its source files and by the versions of the libraries that it uses."""
 
 import functools
-import hashlib
-import io
-import pickle
 import re
 import sys
 from collections.abc import Iterable
@@ -105,14 +102,3 @@ def _versions(distributions: Iterable[str]) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):  # it is needed only on other platforms
             versions[name] = metadata.version(name)
     return versions
-
-
-class Digest:
-    """For the conformance kit, which compares a component's inputs before and after a call."""
-
-    def of(self, value: Any) -> str:
-        content = io.BytesIO()
-        pickler = pickle.Pickler(content)
-        pickler.fast = True  # no memo, so that only the content counts
-        pickler.dump(value)
-        return hashlib.sha256(content.getvalue()).hexdigest()

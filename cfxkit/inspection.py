@@ -74,6 +74,8 @@ class Inspector:
         self._rows: dict[str, list[Explanation | ReasonExplanation]] = defaultdict(list)
         for row in self.run.explanations:
             self._rows[row.user].append(row)
+        if recommender is not None or plugins:
+            self.questions  # noqa: B018, so that a model which is not the run's is refused at once
 
     @cached_property
     def questions(self) -> Questions:

@@ -17,13 +17,13 @@ from cfxkit.context import Context
 from cfxkit.data.dataset import Dataset
 from cfxkit.errors import InputError
 from cfxkit.lookup import find_item, find_user
-from cfxkit.preparation import load_model
 from cfxkit.protocols import Influence, Model, WhatIf
 from cfxkit.ranking import best_unseen
 from cfxkit.records import Evidence, Outcome, Query
 from cfxkit.registry import Registry
 from cfxkit.results import Explanation, Run
-from cfxkit.run_folder import REPORT, as_run, open_data
+from cfxkit.run_folder import as_run, open_data
+from cfxkit.run_model import open_model
 from cfxkit.ties import count_chosen, shared_ranks
 from cfxkit.verification.agreement import compared_claims
 from cfxkit.verification.estimates import quick_evidence, scores_without
@@ -95,11 +95,7 @@ class Questions:
         self._data, self._seed = open_data(run), config["seed"]
         self._recommender = restore_recommender(recommender or config["recommender"], self._registry)
         self._offers = self._recommender.instance.offers
-        if lost := [
-            name for name in run.manifest["files"] if name != REPORT and not (run.folder / name).exists()
-        ]:
-            raise InputError(f"{run.folder} lacks {lost[0]}. Repeat the run to write it again.")
-        self._model: Model = load_model(self._recommender, self._data, run.folder)
+        self._model: Model = open_model(run, self._recommender, self._data)
         default = {"use": "verified", "budget": 0} if self.answers_why_not else {"use": "accent"}
         self._generator: dict[str, Any] = (
             dict(generator)

@@ -35,6 +35,7 @@ from cfxkit.results import Measurement, Run
 from cfxkit.run_folder import RunFolder
 from cfxkit.stages import Stages
 from cfxkit.users import choose_users
+from cfxkit.verification.agreement import across_methods, against_what_if
 from cfxkit.verification.judge import judge
 from cfxkit.wording import dropped_lines
 
@@ -89,6 +90,7 @@ def _work(
 
     explained = _explain(pipeline, model, trained, attrs.evolve(early, context=context), started)
     sets = {name: _verify(pipeline, name, explained[name], model, context, stages) for name in started}
+    sets = across_methods(sets)
     rankings = _rank(pipeline, model, trained, list(cohorts), pools, context, stages)
     with stages.timed("metrics"):
         entries = score_sets(sets, pipeline, context) | score_rankings(rankings, pools, pipeline, context)
@@ -133,13 +135,18 @@ def _verify(
     pipeline: Pipeline, name: str, explained: Explained, model: Model, context: Context, stages: Stages
 ) -> dict[int, Outcome]:
     how = pipeline.evaluate.verify
-    if how == "none":
+
+    def checked() -> dict[int, Outcome]:
+        outcomes = explained.outcomes if how == "none" else judge(explained.outcomes, how, model, context)
+        return against_what_if(outcomes, model, pipeline.recommender.instance.offers, context)
+
+    if how == "none" and not any(one.chosen and one.chosen.holds for one in explained.outcomes.values()):
         return explained.outcomes
     key = fingerprint(explained.key, how, plain(context.retraining))
     return stages.value(
         "verify",
         key,
-        partial(judge, explained.outcomes, how, model, context),
+        checked,
         dict[int, Outcome],
         method=name,
     )

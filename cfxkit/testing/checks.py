@@ -1,10 +1,12 @@
 """Checks for components of any kind, and for those that propose or choose sets."""
 
+import io
+import pickle
+
 import attrs
 import cloudpickle
 import numpy as np
 
-from cfxkit.code_fingerprints import Digest
 from cfxkit.context import Context
 from cfxkit.records import Proposal
 from cfxkit.testing.likeness import require_alike
@@ -45,11 +47,11 @@ def leaves_inputs_unchanged(subject: Subject) -> None:
     for rig in subject.rigs():
         data = _state(rig.shared)
         context, inputs = rig.context(), rig.inputs()
-        before = Digest().of([inputs, context.reasons.vectors])
+        before = _snapshot([inputs, context.reasons.vectors])
         answer = getattr(subject.instance, rig.method)(*inputs, context)
         if rig.method == "read":
             list(answer)
-        if data != _state(context) or before != Digest().of([inputs, context.reasons.vectors]):
+        if data != _state(context) or before != _snapshot([inputs, context.reasons.vectors]):
             raise AssertionError("It changed an array that it was given. Copy before sorting or writing.")
 
 
@@ -98,8 +100,16 @@ def _check_exact_claims(rig: Rig) -> None:
                     raise AssertionError(f"For user {query.user}, the model does not bear out {claim}.")
 
 
-def _state(context: Context) -> str:
+def _snapshot(value: object) -> bytes:
+    content = io.BytesIO()
+    pickler = pickle.Pickler(content)
+    pickler.fast = True  # no memo, so that only the content counts
+    pickler.dump(value)
+    return content.getvalue()
+
+
+def _state(context: Context) -> bytes:
     data = context.data
-    return Digest().of(
+    return _snapshot(
         [data.to_bytes(), data.popularity, data.item_counts, data.history_popularity, data.train.lengths]
     )
