@@ -90,7 +90,8 @@ def test_ordinary_variations_read_the_same(content):
     st.integers(1, 40),
 )
 def test_what_csv_wrote_is_read_in_time_order_wherever_blocks_end(rows, separator, end, quoting, block):
-    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=end, quoting=quoting)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=end, quoting=quoting)
     writer.writerows([("user", "item", "timestamp"), *rows])
     expected = {}
     for user, item, _ in sorted(rows, key=lambda row: row[2]):

@@ -115,6 +115,7 @@ def _clear_dates(days: "pd.Series[str]") -> "pd.Series[Any]":
 def _by_pandas(days: "pd.Series[str]", date_format: str | None) -> "pd.Series[Any]":
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        dates = pd.to_datetime(days, format=date_format, errors="coerce", utc=True)
+        # pandas infers a format only from month names with a capital.
+        dates = pd.to_datetime(days.str.title(), format=date_format, errors="coerce", utc=True)
     dates = dates.dt.tz_localize(None).dt.as_unit("us")
     return dates[dates.dt.year >= 1000]

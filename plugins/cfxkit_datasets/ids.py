@@ -38,8 +38,8 @@ def unify_ids(tables: list[Table], role: str) -> None:
 
 def _distinct(column: "pd.Series[Any]") -> "pd.Series[str]":
     is_coded = isinstance(column.dtype, pd.CategoricalDtype)
-    ids = pd.Series(column.cat.categories if is_coded else column.unique(), dtype="string[pyarrow]")
-    return ids[ids != ""]
+    ids = column.cat.categories if is_coded else column.unique()
+    return pd.Series(ids[ids != ""], dtype="string[pyarrow]")
 
 
 def _whole_numbers(ids: "pd.Series[str]", table: Table, role: str) -> dict[str, str]:

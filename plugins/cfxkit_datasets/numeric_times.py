@@ -80,7 +80,7 @@ def _in_one_unit(numbers: "pd.Series[Any]", where: str) -> "pd.Series[Any] | Non
     parts = _by_unit(numbers)
     if len(parts) < 2 or 2 * sum(map(len, parts)) <= len(numbers):
         return None
-    dates = pd.concat(parts).reindex(numbers.index)
+    dates: pd.Series[Any] = pd.concat(parts).reindex(numbers.index)
     if dates.isna().any():
         complaint = (
             "is in no known unit, and the other times are in several. Correct it, or set "
@@ -97,8 +97,8 @@ def _compact_dates(numbers: "pd.Series[Any]", where: str) -> "pd.Series[Any] | N
     sample = numbers.iloc[:: max(1, len(numbers) // _ROWS_TO_TRY)]
     texts = {f"{number:0{width}.0f}" for number in sample.tolist()}
     likely = [name for name in _COMPACT_FORMATS.get(width, ()) if _fits_most(texts, name)]
-    if not likely:
-        return None
+    if all(name.startswith("%Y") for name in likely):
+        return None  # no dates, or dates that are in order as numbers
     distinct = numbers.drop_duplicates()
     readings = {name: parse_digits(distinct, name) for name in likely}
     fitting = {name: dates for name, dates in readings.items() if dates.notna().all()}

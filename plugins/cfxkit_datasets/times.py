@@ -46,7 +46,7 @@ def _starts_like(column: "pd.Series[Any]", pattern: str) -> bool:
 
 def _joined(columns: list["pd.Series[Any]"], mark: str) -> "pd.Series[str]":
     first, *others = (column.map(id_text).astype("string[pyarrow]") for column in columns)
-    return first.str.cat(others, sep=mark)
+    return first.str.cat(pd.concat(others, axis=1), sep=mark)
 
 
 def _parse_column(column: "pd.Series[Any]", where: str, date_format: str | None) -> "pd.Series[Any]":
