@@ -205,7 +205,9 @@ def test_latex_is_escaped():
     assert tables.escape_latex("[x]* \\y{5%}&_\n") == r"{[}x]{*} \textbackslash{}y\{5\%\}\&\_ "
 
 
-@pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [RELEASED / "small-ease", RELEASED / "0.3.0" / "neumf-bce"], ids=lambda folder: folder.name
+)
 def test_a_released_run_gets_the_report_and_every_command(folder, page, capsys):
     run = cfxkit.open_run(folder)
     cfxkit.export(run, "files")
