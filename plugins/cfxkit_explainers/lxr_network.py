@@ -64,7 +64,7 @@ def train_marker(
                 context.soft_scores(part).gather(1, targets[:, None])[:, 0] / deviations
                 for part in (marked, seen - marked)
             )
-            losses = negative_weight * without - positive_weight * with_part
+            losses: Tensor = negative_weight * without - positive_weight * with_part
             return (losses + sparsity * marked.sum(1) / seen.sum(1)).mean()
 
     def train(marker: Marker) -> Marker:
