@@ -64,8 +64,9 @@ def train_marker(
                 context.soft_scores(part).gather(1, targets[:, None])[:, 0] / deviations
                 for part in (marked, seen - marked)
             )
-            losses: Tensor = negative_weight * without - positive_weight * with_part
-            return (losses + sparsity * marked.sum(1) / seen.sum(1)).mean()
+            contrast = negative_weight * without - positive_weight * with_part
+            losses: Tensor = contrast + sparsity * marked.sum(1) / seen.sum(1)
+            return losses.mean()
 
     def train(marker: Marker) -> Marker:
         optimiser = torch.optim.Adam(marker.parameters(), learning_rate, fused=True)
