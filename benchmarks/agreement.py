@@ -13,8 +13,8 @@ from cfxkit.embedding import spread
 from cfxkit.verification.judge import judge
 from cfxkit.verification.trials import RetrainSettings
 from cfxkit_recbole.compat import build_neumf
-from cfxkit_recbole.model import NeuMFModel
-from cfxkit_recbole.network import Network
+from cfxkit_recbole.neumf.model import NeuMFModel
+from cfxkit_recbole.neumf.network import Network
 
 SAMPLE = 96
 SCRATCH_STEPS = 3000

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from cfxkit.embedding import EmbeddingModel
 from cfxkit_recbole.compat import build_neumf
-from cfxkit_recbole.network import Network
+from cfxkit_recbole.neumf.network import Network
 
 
 @frozen

@@ -23,7 +23,7 @@ from cfxkit.execution.batches import ask_in_batches
 from cfxkit.records import Proposal
 from cfxkit.run_folder import open_data
 from cfxkit.testing import small_context, small_data, small_queries
-from cfxkit_recbole.descent import Descent, Feed, Recipe
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 
 SIZES = (1_000_000, 10_000_000)
 EXPLAINING = ("recommend", "generate", "select", "verify")

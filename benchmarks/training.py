@@ -16,8 +16,8 @@ import torch
 from setting import load
 
 from cfxkit import SampledRanking
-from cfxkit_recbole import fitting
-from cfxkit_recbole.model import NeuMFModel
+from cfxkit_recbole.neumf import fitting
+from cfxkit_recbole.neumf.model import NeuMFModel
 
 
 def recbole_epochs(data, options, settings, folder):

@@ -16,7 +16,7 @@ from cfxkit.testing.samples import small_pool
 from cfxkit_causalx.network import Network
 from cfxkit_causalx.selectors import CausalX
 from cfxkit_causalx.training import Sampler, joint_loss
-from cfxkit_recbole.descent import Descent, Feed, Recipe
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 from cfxkit_recbole.zoo.descent import ModuleDescent
 from cfxkit_recbole.zoo.settings import with_changes
 from cfxkit_recbole.zoo.trained import Trained

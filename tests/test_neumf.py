@@ -9,11 +9,10 @@ from samples import dataset, from_histories, random_model, taste_log
 
 from cfxkit import Context, InputError, SampledRanking
 from cfxkit.embedding import spread
-from cfxkit_recbole import fitting
 from cfxkit_recbole.compat import build_neumf
-from cfxkit_recbole.descent import Descent, Feed, Recipe
-from cfxkit_recbole.network import Network
-from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.neumf import NeuMF, fitting
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
+from cfxkit_recbole.neumf.network import Network
 from cfxkit_recbole.stopping import best_epoch
 
 DATA = dataset(taste_log())

@@ -23,7 +23,7 @@ from cfxkit import (
     spans,
 )
 from cfxkit.embedding import CrossEntropy, DotProduct, EmbeddingModel, Pairwise, Scorer
-from cfxkit_recbole.network import Network
+from cfxkit_recbole.neumf.network import Network
 from cfxkit_recbole.zoo.descent import fine_tune, negatives_of
 from cfxkit_recbole.zoo.trained import Trained
 

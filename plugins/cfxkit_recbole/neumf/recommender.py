@@ -7,10 +7,10 @@ import numpy as np
 from attrs import frozen
 
 from cfxkit import MODEL_FILE, Capability, Context, Costs, Dataset, InputError
-from cfxkit_recbole.options import NeuMFOptions
+from cfxkit_recbole.neumf.options import NeuMFOptions
 
 if TYPE_CHECKING:
-    from cfxkit_recbole.model import NeuMFModel
+    from cfxkit_recbole.neumf.model import NeuMFModel
 
 
 @frozen
@@ -23,7 +23,7 @@ class NeuMF(NeuMFOptions):
         if self.objective == "mse":
             _require_ratings(data)
         if self.weights:
-            from cfxkit_recbole.storage import read_state
+            from cfxkit_recbole.neumf.storage import read_state
 
             read_state(self.weights, self, data)
         width = self.embedding / 16
@@ -43,16 +43,16 @@ class NeuMF(NeuMFOptions):
         )
 
     def fit(self, context: Context) -> "NeuMFModel":
-        from cfxkit_recbole.model import NeuMFModel
+        from cfxkit_recbole.neumf.model import NeuMFModel
 
         if self.weights:
             return NeuMFModel.read(self.weights, self, context.data)
-        from cfxkit_recbole.fitting import fit_network
+        from cfxkit_recbole.neumf.fitting import fit_network
 
         return NeuMFModel.of(fit_network(self, context), self, context.data)
 
     def load(self, folder: Path, data: Dataset) -> "NeuMFModel":
-        from cfxkit_recbole.model import NeuMFModel
+        from cfxkit_recbole.neumf.model import NeuMFModel
 
         return NeuMFModel.read(folder / MODEL_FILE, self, data)
 

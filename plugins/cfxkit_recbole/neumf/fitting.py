@@ -9,10 +9,10 @@ import torch
 from cfxkit import Context, Dataset, Floats, Histories, Indices, InputError, spans
 from cfxkit.embedding import spread
 from cfxkit_recbole.compat import build_neumf
-from cfxkit_recbole.descent import Descent, Feed, Recipe
-from cfxkit_recbole.names import OUTPUT
-from cfxkit_recbole.network import Network
-from cfxkit_recbole.options import NeuMFOptions
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
+from cfxkit_recbole.neumf.names import OUTPUT
+from cfxkit_recbole.neumf.network import Network
+from cfxkit_recbole.neumf.options import NeuMFOptions
 from cfxkit_recbole.stopping import Training, ValidationSample, train_until_no_gain
 
 _MOST_VALIDATION_ROWS = 10_000

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from cfxkit import Dataset, Histories, Mask, UnseenSampler, spans
 from cfxkit.embedding import CrossEntropy, Objective, SquaredError, stop_if_cancelled
-from cfxkit_recbole.adam import FlatAdam
 from cfxkit_recbole.averaging import RunningMean
-from cfxkit_recbole.network import Network
-from cfxkit_recbole.options import NeuMFOptions
-from cfxkit_recbole.stack import Batch, Stack
+from cfxkit_recbole.neumf.adam import FlatAdam
+from cfxkit_recbole.neumf.network import Network
+from cfxkit_recbole.neumf.options import NeuMFOptions
+from cfxkit_recbole.neumf.stack import Batch, Stack
 
 _STEPS_BETWEEN_AVERAGING = 4
 

@@ -9,10 +9,10 @@ from attrs import frozen
 
 from cfxkit import MODEL_FILE, Dataset, Retrainable, Retraining, Weights
 from cfxkit.embedding import EmbeddingModel, spread
-from cfxkit_recbole.descent import Descent, Feed, Recipe
-from cfxkit_recbole.network import Network
-from cfxkit_recbole.options import NeuMFOptions
-from cfxkit_recbole.storage import read_state, write_state
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
+from cfxkit_recbole.neumf.network import Network
+from cfxkit_recbole.neumf.options import NeuMFOptions
+from cfxkit_recbole.neumf.storage import read_state, write_state
 
 # A stack should be wide enough to share the overhead of a step, and narrow enough for the processor's cache.
 _ROWS_PER_STEP = 32768

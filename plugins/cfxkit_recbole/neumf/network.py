@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from cfxkit import Floats, Weights
-from cfxkit_recbole.names import OUTPUT, SIDES, TOWERS, layer_name, table_name
+from cfxkit_recbole.neumf.names import OUTPUT, SIDES, TOWERS, layer_name, table_name
 
 State = Mapping[str, Tensor]
 """Weights under RecBole's parameter names."""

@@ -9,8 +9,8 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from cfxkit import Dataset, Floats, InputError
-from cfxkit_recbole.names import SIDES, TOWERS, expected_shapes, table_name
-from cfxkit_recbole.options import NeuMFOptions
+from cfxkit_recbole.neumf.names import SIDES, TOWERS, expected_shapes, table_name
+from cfxkit_recbole.neumf.options import NeuMFOptions
 
 _PADDING = "[PAD]"
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from cfxkit import Floats, Indices, stable_order
-from cfxkit_recbole.network import Network, through_relu
+from cfxkit_recbole.neumf.network import Network, through_relu
 
 
 @frozen(eq=False)
