@@ -138,7 +138,7 @@ class ReasonExplanation:
 
 @frozen
 class Measurement:
-    """A metric over `n` users, with a 95% bootstrap interval. The numbers are None where no user counts."""
+    """A metric over `n` users, with a 95% bootstrap interval. The numbers are None where it is undefined."""
 
     method: str
     cohort: str

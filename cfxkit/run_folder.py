@@ -141,6 +141,7 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
             raise ValueError(f"it has {len(explanations):,} of its {expected:,} lines")
     with _reading(path / _COMPARISONS, manifest) as file:
         comparisons = msgspec.json.decode(file.read_bytes(), type=list[Comparison])
+    comparisons = [test for test in comparisons if test.difference is not None]  # 0.3.0 tested NaN too
     return Run(path, explanations, metrics, comparisons, manifest, UserValues.load(path / _BY_USER))
 
 

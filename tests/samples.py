@@ -17,9 +17,9 @@ from cfxkit.testing import small_items, small_log
 from cfxkit.testing.samples import TOPICS
 from cfxkit_datasets.sources import Table
 from cfxkit_recbole.compat import build_neumf
-from cfxkit_recbole.model import NeuMFModel
-from cfxkit_recbole.network import Network
 from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.neumf.model import NeuMFModel
+from cfxkit_recbole.neumf.network import Network
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 HOSTILE = "=<script>alert(1)</script><img src=x onerror=alert(2)> [bold red]x[/] \x1b[2J $\\frac$ :smile:"

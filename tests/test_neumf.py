@@ -179,3 +179,22 @@ def test_building_recboles_module_leaves_numpy_and_ray_alone():
     assert type(build_neumf(2, 2, 2, (2,), 0)).__module__ == "recbole.model.general_recommender.neumf"
     assert "ray" not in sys.modules
     assert np.__version__.startswith("1.") or not hasattr(np, "float_")
+
+
+def test_items_that_only_the_weights_know_can_be_recommended(pipeline):
+    pipeline["data"]["split"] = "none"
+    first = cfxkit.run(pipeline)
+    wanted = first.explanations[0]
+    log = pipeline["data"]["interactions"]
+    settings = first.manifest["config"]["recommender"]
+    weights = {
+        "recommender.weights": str(first.folder / "model.safetensors"),
+        "recommender.weight_decay": NeuMF(negatives=settings["negatives"]).decay_for(
+            dataset(log, split="none")
+        ),
+    }
+    again = cfxkit.run(pipeline, interactions=log[log["item"] != wanted.recommended], overrides=weights)
+    assert (again.explanations[0].user, again.explanations[0].recommended) == (
+        wanted.user,
+        wanted.recommended,
+    )

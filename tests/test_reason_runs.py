@@ -311,6 +311,12 @@ def test_the_example_runs_on_a_real_model():
     data = cfxkit.Dataset.load(run.folder / "data.safetensors")
     wish = f"Only wants to see {data.titles[data.item_index[row.ranking[-1]]]}"
     assert editor.rank(row.user, add=wish).ranking[0] == row.ranking[-1]
+    nonsense = editor.rank(row.user, add="qwzx blorp")
+    assert (nonsense.ranking, nonsense.support) == (row.ranking, row.support)
+    alone = editor.rank(row.user, drop=row.reasons, add="qwzx blorp")
+    assert alone.support == {}
+    assert alone.text.startswith("“qwzx blorp” matches no known reason.")
+    assert alone.text.endswith("does not follow from your reasons.")
 
 
 def test_the_authors_reasons_for_cds(shared):

@@ -13,8 +13,8 @@ from cfxkit.embedding import spread
 from cfxkit.verification.judge import judge
 from cfxkit.verification.trials import RetrainSettings
 from cfxkit.wording import explain_in_words
-from cfxkit_recbole.descent import Descent, Feed, Recipe
 from cfxkit_recbole.neumf import NeuMF
+from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 
 DATA = dataset(taste_log(users=30, items=24), split="none")
 USERS = np.arange(DATA.n_users)

@@ -23,7 +23,7 @@ from cfxkit import (
 )
 from cfxkit_causalx.listed import read_ranking
 from cfxkit_causalx.prompting import TYPICAL_REASONS, AsksAboutItems, numbered
-from cfxkit_causalx.similarity import ranking_from
+from cfxkit_causalx.similarity import ranking_from, unmatched_reasons
 
 _PROMPT = """A person recently chose:
 $history
@@ -110,7 +110,13 @@ class LLMRanker(AsksAboutItems):
         self, slates: Sequence[Slate], reasons: Sequence[Sequence[str]], context: Context
     ) -> list[Ranking]:
         """A title's likelihood given the user, less that alone, or short and famous titles would win."""
-        portraits = [self._portrait(*one, context) for one in zip(slates, reasons, strict=True)]
+        unmatched = []
+        portraits = []
+        for slate, texts in zip(slates, reasons, strict=True):
+            titles = [self.line(item, context.data) for item in slate.candidates]
+            unmatched.append(unmatched_reasons(texts, context, titles))
+            matched = [text for at, text in enumerate(texts) if at not in unmatched[-1]]
+            portraits.append(self._portrait(slate, matched, context))
         thoughts = [Answer()] * len(slates)
         if self.chain_of_thought:
             thoughts = context.llm.ask(
@@ -129,14 +135,13 @@ class LLMRanker(AsksAboutItems):
         ]
         scores = iter(context.llm.likelihoods_of(choices))
         rankings = []
-        for slate, texts, thought in zip(slates, reasons, thoughts, strict=True):
+        for slate, texts, ignored, thought in zip(slates, reasons, unmatched, thoughts, strict=True):
             given, alone = (None, None) if thought.error else (next(scores), next(scores))
             if given is None or alone is None:
                 rankings.append(Ranking(error=thought.error or "the prompt does not fit the model's context"))
             else:
-                rankings.append(
-                    ranking_from(slate, np.subtract(given, alone), self._nearness(slate, texts, context))
-                )
+                nearness = self._nearness(slate, texts, context)
+                rankings.append(ranking_from(slate, np.subtract(given, alone), nearness, ignored))
         return rankings
 
     def _nearness(self, slate: Slate, reasons: Sequence[str], context: Context) -> Floats:

@@ -19,6 +19,11 @@ class NeuMF(NeuMFOptions):
 
     offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit", "retrain"})
 
+    def known_items(self) -> list[str]:
+        from cfxkit_recbole.neumf.storage import read_item_ids
+
+        return read_item_ids(self.weights) if self.weights else []
+
     def plan(self, data: Dataset) -> Costs:
         if self.objective == "mse":
             _require_ratings(data)

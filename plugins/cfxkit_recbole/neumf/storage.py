@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,16 @@ def write_state(path: Path, state: dict[str, Floats], options: NeuMFOptions, dat
     ids = {"user_ids": [_PADDING, *data.user_ids], "item_ids": [_PADDING, *data.item_ids]}
     metadata = {name: json.dumps(value) for name, value in (ids | {"loss": _loss(options, data)}).items()}
     path.write_bytes(safetensors.numpy.save(state, metadata))
+
+
+def read_item_ids(path: Path) -> list[str]:
+    """Empty for a file that cannot be read, which `read_state` then reports."""
+    with (
+        suppress(SafetensorError, OSError, KeyError, ValueError, TypeError),
+        safe_open(path, "numpy") as file,
+    ):
+        return list(map(str, json.loads(file.metadata()["item_ids"])[1:]))
+    return []
 
 
 def read_state(path: Path, options: NeuMFOptions, data: Dataset) -> dict[str, Floats]:
