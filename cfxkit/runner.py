@@ -66,7 +66,9 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress, workers: W
     hold_to_limit(demands)
     with workers.serving(stages.jobs, pipeline, data, progress):
         findings = _work(pipeline, trained, cohorts, context, stages)
-    return publish(findings, pipeline, context, stages, folder)
+    run = publish(findings, pipeline, context, stages, folder)
+    context.llms.check_answered()
+    return run
 
 
 def _work(

@@ -7,6 +7,7 @@ import safetensors.torch
 import torch
 from samples import dataset, from_histories, random_model, taste_log
 
+import cfxkit
 from cfxkit import Context, InputError, SampledRanking
 from cfxkit.embedding import spread
 from cfxkit_recbole.compat import build_neumf

@@ -188,14 +188,17 @@ def test_an_llm_ranks_from_the_reasons_and_the_frozen_history(asking, server):
     assert "11. Wants dragons" in server.prompts[-1]
 
 
-@pytest.mark.parametrize(
-    ("reply", "status"), [(completion("I like them all"), "none_found"), (failure(500), "error")]
-)
-def test_an_unusable_answer_is_a_miss(asking, server, reply, status):
-    server.respond = lambda prompt: reply
+def test_an_unusable_answer_is_a_miss(asking, server):
+    server.respond = lambda prompt: completion("I like them all")
     run = cfxkit.run(asking, overrides={"candidates": {"size": 2, "positives": 1}})
-    assert {(row.status, row.ranking == row.candidates) for row in run.explanations} == {(status, True)}
+    assert {(row.status, row.ranking == row.candidates) for row in run.explanations} == {("none_found", True)}
     assert (run.metric("m", "hit@2").value, run.metric("m", "hit@2").n) == (0, 3)
+
+
+def test_a_run_whose_few_calls_all_fail_is_refused(asking, server):
+    server.respond = lambda prompt: failure(500)
+    with pytest.raises(InputError, match="Every call"):
+        cfxkit.run(asking)
 
 
 @pytest.mark.parametrize(
