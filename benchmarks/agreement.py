@@ -10,8 +10,8 @@ from setting import claims, load, rates, trained
 
 from cfxkit import Context
 from cfxkit.embedding import spread
-from cfxkit.verification.judge import judge
-from cfxkit.verification.trials import RetrainSettings
+from cfxkit.engine.verifying import judge
+from cfxkit.models.trials import RetrainSettings
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.model import NeuMFModel
 from cfxkit_recbole.neumf.network import Network

@@ -7,7 +7,7 @@ import pandas as pd
 import setting
 from scipy import sparse
 
-from cfxkit.evaluation.resampling import Resampler
+from cfxkit.results.statistics import Resampler
 
 NETWORK_ONLY = dict.fromkeys(("recommender_weight", "neighbour_weight", "content_weight"), 0)
 BETAS = (0, 1, 3, 5, 10)

@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from setting import SHARED
 
 import cfxkit
-from cfxkit.run_folder import open_data
+from cfxkit.results.folder import open_data
 
 USERS = 100
 METHODS = {

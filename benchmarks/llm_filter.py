@@ -17,8 +17,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 import cfxkit
+from cfxkit.engine.preparation import choose_users
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.users import choose_users
 from cfxkit_llm_profile.embedding import shifts_from
 
 DATA = "ml-1m-plots"
@@ -52,7 +52,7 @@ class Bench:
 
     def filter(self, name):
         (component,) = self.pipeline.methods[name].filters
-        return component.instance, self.context.for_component(component)
+        return component.instance, component.bind(self.context)
 
     def answers(self, name, histories):
         instance, context = self.filter(name)

@@ -16,7 +16,7 @@ from scipy import stats
 from sentence_transformers import SentenceTransformer
 from sklearn.decomposition import PCA
 
-from cfxkit.sentences import DEFAULT_EMBEDDER
+from cfxkit.llm.embedder import DEFAULT_EMBEDDER
 from cfxkit_recbole.compat import build_neumf
 
 STEPS = 20

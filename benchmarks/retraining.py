@@ -10,8 +10,8 @@ from plain_loop import PlainLoop
 from setting import REFERENCE_PROTOCOL, claims, rates, trained
 
 from cfxkit import Context
-from cfxkit.verification.judge import judge
-from cfxkit.verification.trials import RetrainSettings
+from cfxkit.engine.verifying import judge
+from cfxkit.models.trials import RetrainSettings
 
 
 def main():

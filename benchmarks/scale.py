@@ -16,12 +16,12 @@ from pages import publish
 from setting import median_seconds
 from watching import watch
 
-from cfxkit import boundary
-from cfxkit.config.restoring import make_component
+from cfxkit.components.records import Proposal
 from cfxkit.embedding import spread
-from cfxkit.execution.batches import ask_in_batches
-from cfxkit.records import Proposal
-from cfxkit.run_folder import open_data
+from cfxkit.engine import guards
+from cfxkit.engine.batches import ask_in_batches
+from cfxkit.pipeline.restoring import make_component
+from cfxkit.results.folder import open_data
 from cfxkit.testing import small_context, small_data, small_queries
 from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 
@@ -103,7 +103,7 @@ def long():
         offers = make_component("recommender", recommender).instance.offers
         generator = make_component("counterfactual-generator", table, on_offer=offers)
         *others, giant = small_queries(shared, generator.depth)
-        ask = partial(ask_in_batches, boundary.generate, generator, shared.for_component(generator), Proposal)
+        ask = partial(ask_in_batches, guards.generate, generator, generator.bind(shared), Proposal)
         batches = {
             "others": others[:127],
             "alone": [giant],

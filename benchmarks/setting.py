@@ -8,13 +8,13 @@ from pathlib import Path
 
 import cfxkit
 from cfxkit import Candidate, Context, Outcome
-from cfxkit.config.document import overridden, read_document
-from cfxkit.config.validation import validate
-from cfxkit.identity import model_key
-from cfxkit.preparation import load_data, train
-from cfxkit.progress import Progress
-from cfxkit.registry import Registry
-from cfxkit.stages import Stages
+from cfxkit.base.progress import Progress
+from cfxkit.engine.keys import model_key
+from cfxkit.engine.preparation import load_data, train
+from cfxkit.engine.stages import Stages
+from cfxkit.pipeline.document import overridden, read_document
+from cfxkit.pipeline.registry import Registry
+from cfxkit.pipeline.validation import validate
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("CFXKIT_SHARED", ROOT.parent / "shared"))

@@ -18,13 +18,14 @@ from setting import SHARED
 from watching import watch
 
 import cfxkit
-from cfxkit import boundary
-from cfxkit.config.restoring import make_component
 from cfxkit.data.prepare import prepare
-from cfxkit.preparation import load_model
-from cfxkit.ranking import Rankings
-from cfxkit.reasons.slates import CandidateSettings, make_slates
-from cfxkit.run_folder import open_data
+from cfxkit.engine import guards
+from cfxkit.engine.preparation import load_model
+from cfxkit.engine.reasons import make_slates
+from cfxkit.models.ranking import Rankings
+from cfxkit.pipeline.restoring import make_component
+from cfxkit.pipeline.spec import CandidateSettings
+from cfxkit.results.folder import open_data
 
 USERS, PLAIN_USERS, EPOCHS, REASONED = 100, 4, 2, 5000
 RETRAIN = {"groups": 2, "seeds": 2, "steps": 100}
@@ -119,20 +120,18 @@ class Baselines:
 
     def ready(self, kind, table, model=None, **more):
         component = make_component(kind, table, on_offer=self.recommender.instance.offers)
-        return component, cfxkit.Context(self.data, model=model or self.model, **more).for_component(
-            component
-        )
+        return component, component.bind(cfxkit.Context(self.data, model=model or self.model, **more))
 
     def generator(self, table, model=None):
         ready = self.ready("counterfactual-generator", table, model)
-        return self.per_user(lambda query: boundary.generate(*ready, [query]))
+        return self.per_user(lambda query: guards.generate(*ready, [query]))
 
     def aligned(self):
-        found = boundary.generate(*self.ready("counterfactual-generator", "verified"), self.few)
+        found = guards.generate(*self.ready("counterfactual-generator", "verified"), self.few)
         proposals = {query.user: [own] for query, own in zip(self.few, found, strict=True) if own.candidates}
         ready = self.ready("explanation-selector", "aligned", plain.OneEditAtATime(self.model))
         return self.per_user(
-            lambda query: query.user in proposals and boundary.select(*ready, [query], proposals[query.user])
+            lambda query: query.user in proposals and guards.select(*ready, [query], proposals[query.user])
         )
 
     def causalx(self, run):
@@ -140,7 +139,7 @@ class Baselines:
         selector, context = self.ready("explanation-selector", SELECTOR, reasons=pool)
         context = attrs.evolve(context, fitted=selector.instance.fit(context))
         slates = make_slates(CandidateSettings(), self.users, self.model, self.data, 0)
-        return self.per_user(lambda query: boundary.choose(selector, context, [slates[query.user]]))
+        return self.per_user(lambda query: guards.choose(selector, context, [slates[query.user]]))
 
 
 def features(runs, layout, mentions):

@@ -3,83 +3,94 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cfxkit.api import check, init, new_plugin, run, serve
-from cfxkit.arrays import Floats, Indices, Mask, by_length, pad, spans, stable_order
-from cfxkit.cache import cache_folder
-from cfxkit.config.options import EmbedderName, Folder, Frame, MethodName, option
-from cfxkit.context import Context
-from cfxkit.data.dataset import Dataset, id_text
-from cfxkit.data.histories import Histories
-from cfxkit.data.packing import pack, unpack
-from cfxkit.data.sampling import UnseenSampler
-from cfxkit.data.source import DataSource, Log
-from cfxkit.data.text import json_records, read_text
-from cfxkit.errors import ClusterError, ColumnError, ComponentError, InputError, suggest
-from cfxkit.evaluation.accuracy import SampledRanking
-from cfxkit.fingerprints import fingerprint
-from cfxkit.hooks import Components, hookimpl
-from cfxkit.llm.asking import AsksLLM, template_option
-from cfxkit.llm.client import LLM
-from cfxkit.llm.records import Answer, Choice, Demand, Prompt
-from cfxkit.progress import Advance
-from cfxkit.protocols import (
+from cfxkit.api.functions import check, init, new_plugin, run, serve
+from cfxkit.base.arrays import Floats, Indices, Mask, by_length, pad, spans, stable_order
+from cfxkit.base.cache import cache_folder
+from cfxkit.base.errors import ClusterError, ColumnError, ComponentError, InputError, suggest
+from cfxkit.base.hashing import fingerprint
+from cfxkit.base.options import EmbedderName, Folder, Frame, MethodName, option
+from cfxkit.base.packing import pack, unpack
+from cfxkit.base.progress import Advance
+from cfxkit.components.bases import AsksLLM, ImportanceExplainer, ReasonSource, template_option
+from cfxkit.components.context import Context
+from cfxkit.components.hooks import Components, hookimpl
+from cfxkit.components.pool import ReasonPool
+from cfxkit.components.probe import Probe
+from cfxkit.components.protocols import (
     BiasMetric,
-    Capability,
     Cohort,
     Costs,
     Generator,
-    Gradient,
     HistoryFilter,
-    Influence,
-    Model,
     QualityMetric,
     Ranker,
     ReasonSelector,
     Recommender,
+    Selector,
+    per_user,
+)
+from cfxkit.components.records import (
+    Candidate,
+    Drop,
+    Filtering,
+    Given,
+    Measured,
+    Outcome,
+    Proposal,
+    Query,
+    Ranking,
+    ReasonOutcome,
+    Slate,
+    Verdict,
+)
+from cfxkit.data.dataset import Dataset, id_text
+from cfxkit.data.histories import Histories
+from cfxkit.data.sampling import SampledRanking, UnseenSampler
+from cfxkit.data.source import DataSource, Log
+from cfxkit.data.text import json_records, read_text
+from cfxkit.llm.client import LLM
+from cfxkit.llm.embedder import embedder_option
+from cfxkit.llm.records import Answer, Choice, Demand, Prompt
+from cfxkit.models.capabilities import (
+    Capability,
+    Gradient,
+    Influence,
+    Model,
     Refit,
     Retrain,
     Retraining,
-    Selector,
     WhatIf,
-    per_user,
 )
-from cfxkit.ranking import score_items
-from cfxkit.reasons.pool import ReasonPool
-from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
-from cfxkit.reasons.source import Given, ReasonSource
-from cfxkit.records import Candidate, Drop, Filtering, Measured, Outcome, Proposal, Query, Verdict
-from cfxkit.registry import require
-from cfxkit.results import Comparison, Explanation, Measurement, Plan, ReasonExplanation, Run
-from cfxkit.run_folder import open_run
-from cfxkit.sentences import embedder_option
-from cfxkit.verification.retraining import Retrainable, Weights
-from cfxkit.verification.trials import Trial
-from cfxkit.what_if.importance import ImportanceExplainer
-from cfxkit.what_if.models import MODEL_FILE, HistoryModel, LinearModel
-from cfxkit.what_if.probe import Probe
+from cfxkit.models.history import MODEL_FILE, HistoryModel, LinearModel
+from cfxkit.models.ranking import score_items
+from cfxkit.models.retraining import Retrainable, Weights
+from cfxkit.models.trials import Trial
+from cfxkit.pipeline.registry import require
+from cfxkit.results.folder import open_run
+from cfxkit.results.records import Comparison, Explanation, Measurement, Plan, ReasonExplanation, Run
 
 if TYPE_CHECKING:
-    from cfxkit.comparing import RunComparison, compare
-    from cfxkit.housekeeping import cache_contents, prune_cache
-    from cfxkit.inspection import Inspector
-    from cfxkit.own_models import from_function, from_torch
-    from cfxkit.questions import Questions, Recommendations
-    from cfxkit.reasons.editing import ReasonEditor
+    from cfxkit.api.editing import ReasonEditor
+    from cfxkit.api.own_models import from_function, from_torch
+    from cfxkit.api.questions import Questions, Recommendations
+    from cfxkit.api.views import Inspector
+    from cfxkit.base.pruning import cache_contents, prune_cache
     from cfxkit.report.exporting import export
+    from cfxkit.results.comparing import RunComparison, compare
 
 # No command needs these to start.
 _LATE = {
-    "compare": "comparing",
-    "RunComparison": "comparing",
-    "cache_contents": "housekeeping",
-    "prune_cache": "housekeeping",
-    "Inspector": "inspection",
+    "compare": "results.comparing",
+    "RunComparison": "results.comparing",
+    "cache_contents": "base.pruning",
+    "prune_cache": "base.pruning",
+    "Inspector": "api.views",
     "export": "report.exporting",
-    "from_function": "own_models",
-    "from_torch": "own_models",
-    "Questions": "questions",
-    "Recommendations": "questions",
-    "ReasonEditor": "reasons.editing",
+    "from_function": "api.own_models",
+    "from_torch": "api.own_models",
+    "Questions": "api.questions",
+    "Recommendations": "api.questions",
+    "ReasonEditor": "api.editing",
 }
 
 

@@ -6,9 +6,9 @@ import json
 
 from mkdocs.structure.files import File
 
-from cfxkit.catalogue import describe_components, summary_of
-from cfxkit.kinds import KINDS
-from cfxkit.registry import Registry
+from cfxkit.components.hooks import KINDS
+from cfxkit.pipeline.registry import Registry
+from cfxkit.pipeline.schema import describe_components, summary_of
 from cfxkit.testing.suite import CHECKS
 
 

@@ -1,7 +1,7 @@
 """Reports for tests."""
 
 from cfxkit.report.page import render_report
-from cfxkit.run_folder import open_data
+from cfxkit.results.folder import open_data
 
 NO_PLOTS = {section: [] for section in ("truth", "popularity", "positions", "trajectories", "sizes")}
 

@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 
 import cfxkit
+from cfxkit.base.progress import Progress
 from cfxkit.data.prepare import prepare
 from cfxkit.llm.client import LLMs
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.progress import Progress
-from cfxkit.ranking import Rankings
+from cfxkit.models.ranking import Rankings
 from cfxkit.testing import small_items, small_log
 from cfxkit.testing.samples import TOPICS
 from cfxkit_datasets.sources import Table

@@ -9,7 +9,7 @@ import torch
 from samples import EXAMPLES, dataset, fitted, taste_log
 
 import cfxkit
-from cfxkit.registry import Registry
+from cfxkit.pipeline.registry import Registry
 from cfxkit_recbole.zoo.families import FAMILIES
 from cfxkit_recbole.zoo.recommender import RecBole
 from cfxkit_recbole.zoo.settings import default_settings

@@ -9,8 +9,8 @@ import pytest
 from llm_server import completion, topics
 from samples import taste_reasons
 
-from cfxkit.config.restoring import make_component
-from cfxkit.registry import Registry
+from cfxkit.pipeline.registry import Registry
+from cfxkit.pipeline.restoring import make_component
 from cfxkit.testing import check_component, small_log
 from cfxkit_datasets import movielens
 

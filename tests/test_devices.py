@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import cfxkit
-from cfxkit.devices import resolve_device
+from cfxkit.base.devices import resolve_device
 from cfxkit.testing import small_data
 from cfxkit.testing.samples import small_pool
 from cfxkit_causalx.network import Network

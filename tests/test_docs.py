@@ -16,9 +16,9 @@ from samples import taste_items, taste_log, taste_reasons
 
 import cfxkit
 from cfxkit.cli import _parser, main
-from cfxkit.config.schema import pipeline_schema
-from cfxkit.config.validation import validate
-from cfxkit.registry import Registry
+from cfxkit.pipeline.registry import Registry
+from cfxkit.pipeline.schema import pipeline_schema
+from cfxkit.pipeline.validation import validate
 
 # The tutorial is followed in test_installed.py.
 PAGES = [

@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 from samples import HOSTILE
 
 import cfxkit
+from cfxkit.api.explorer.app import MOST_REQUEST_BYTES
 from cfxkit.cli import main
-from cfxkit.explorer.app import MOST_REQUEST_BYTES
 
 SHOWN = " ".join(HOSTILE.split())
 expect.set_options(timeout=60_000)

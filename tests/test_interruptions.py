@@ -13,9 +13,9 @@ import pytest
 from samples import stages, taste_log
 
 import cfxkit
-from cfxkit.cache import Entry, claim
+from cfxkit.base.cache import Entry, claim
+from cfxkit.base.store import Store
 from cfxkit.cli import main
-from cfxkit.store import Store
 from cfxkit_als.model import AlsModel
 
 PLUGIN = """

@@ -9,11 +9,11 @@ from samples import llm, taste_items, taste_reasons
 
 import cfxkit
 from cfxkit import Answer, InputError, Prompt
-from cfxkit.fingerprints import fingerprint
+from cfxkit.base.hashing import fingerprint
+from cfxkit.base.progress import Progress
+from cfxkit.base.store import ANSWERS, Store
 from cfxkit.llm.client import LLMs
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.progress import Progress
-from cfxkit.store import ANSWERS, Store
 
 NO_QUOTA = {"message": "You exceeded your current quota", "type": "insufficient_quota"}
 

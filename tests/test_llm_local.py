@@ -14,7 +14,7 @@ import cfxkit
 from cfxkit import Choice, Prompt
 from cfxkit.llm.local import lanes, writers
 from cfxkit.llm.local.model import LocalModel, load
-from cfxkit.pretrained import Pretrained
+from cfxkit.llm.pretrained import Pretrained
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None}

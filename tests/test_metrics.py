@@ -9,8 +9,8 @@ from scipy.spatial.distance import jensenshannon
 
 import cfxkit
 from cfxkit import Candidate, Context, Explanation, Outcome
-from cfxkit.evaluation.resampling import Resampler, mcnemar_p, only_mean
 from cfxkit.report.position_figures import group_points
+from cfxkit.results.statistics import Resampler, mcnemar_p, only_mean
 from cfxkit_popularity.cohorts import Blockbuster, Niche
 from cfxkit_popularity.metrics import Epd, Pds, Pjs
 

@@ -132,8 +132,8 @@ def ask_about(run):
 
 
 def test_two_retrainings_of_one_set_that_differ_both_say_so():
-    from cfxkit.verification.agreement import across_methods
-    from cfxkit.wording import explain_in_words
+    from cfxkit.engine.agreement import across_methods
+    from cfxkit.results.wording import explain_in_words
 
     data = from_histories({"a": "w", "b": "xyz"})
     held = Candidate((0,), 2, "retrained", holds=True, comes_first=True)

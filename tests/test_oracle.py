@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import cfxkit
-from cfxkit.ranking import Rankings
+from cfxkit.models.ranking import Rankings
 from cfxkit_recbole.neumf import NeuMF
 
 

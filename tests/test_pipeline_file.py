@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import cfxkit
-from cfxkit.config.document import overridden, parse_override
+from cfxkit.pipeline.document import overridden, parse_override
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from samples import plugin
 
 import cfxkit
 from cfxkit import Candidate, Proposal
-from cfxkit.registry import Registry
+from cfxkit.pipeline.registry import Registry
 
 
 @frozen

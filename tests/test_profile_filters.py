@@ -13,9 +13,9 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import cfxkit
+from cfxkit.base.progress import Progress
 from cfxkit.cli import main
-from cfxkit.progress import Progress
-from cfxkit.sentences import DEFAULT_EMBEDDER, embed
+from cfxkit.llm.embedder import DEFAULT_EMBEDDER, embed
 
 USERS = ["u0", "u1", "u2"]
 

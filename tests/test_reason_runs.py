@@ -92,7 +92,7 @@ def test_beta_does_not_retrain_and_batches_change_nothing(pipeline, monkeypatch)
     other = cfxkit.run(pipeline, overrides={"methods.m.selector.beta": 0})
     assert {("train-selector", "m"), ("reasons", "m")} <= set(stages(other, cached=True))
     assert other.metric("m", "commonness").value > first.metric("m", "commonness").value
-    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 1)
+    monkeypatch.setattr("cfxkit.engine.batches.USERS_PER_BATCH", 1)
     monkeypatch.setattr("cfxkit_causalx.selectors.CausalX.batch_users", 1)
     few = cfxkit.run(pipeline, overrides={"users.ids": ["u3", "u40"]})
     assert few.explanations == [row for row in first.explanations if row.user in ("u3", "u40")]

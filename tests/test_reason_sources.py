@@ -10,7 +10,7 @@ from samples import dataset, from_histories, stages, taste_items, taste_log, tas
 
 import cfxkit
 from cfxkit import Context, InputError, ReasonPool
-from cfxkit.reasons.clustering import cluster, gather
+from cfxkit.engine.clustering import cluster, gather
 from cfxkit_causalx.bullets import list_entries
 from cfxkit_causalx.file_source import FileSource
 from cfxkit_causalx.llm_source import names

@@ -20,7 +20,7 @@ from cfxkit.report import search_index, tables
 from cfxkit.report.findings import findings
 from cfxkit.report.ranking_figures import trajectories
 from cfxkit.report.set_figures import popularity_spreads
-from cfxkit.run_folder import open_data
+from cfxkit.results.folder import open_data
 
 RELEASED = Path(__file__).parent / "released"
 SHOWN = " ".join(HOSTILE.split())

@@ -9,8 +9,8 @@ from attrs import evolve
 from report_pages import rendered
 
 from cfxkit import Measurement
-from cfxkit.terminal.runs import show_run
-from cfxkit.user_values import UserValues
+from cfxkit.cli.runs import show_run
+from cfxkit.results.records import UserValues
 
 USERS = 60
 RECOMMENDER = "model:ease"

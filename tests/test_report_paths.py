@@ -53,7 +53,7 @@ def test_the_report_and_the_exports_name_files_without_their_folders(tmp_path):
 @pytest.fixture
 def exported(full_run, monkeypatch):
     """The run's settings and messages as they are exported, with `text` put into each of them."""
-    monkeypatch.setattr("cfxkit.report.figures.plots_by_section", lambda run, data: NO_PLOTS)
+    monkeypatch.setattr("cfxkit.report.page.plots_by_section", lambda run, data: NO_PLOTS)
 
     def export(text):
         (usage,) = full_run.manifest["llm"].values()

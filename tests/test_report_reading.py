@@ -13,9 +13,9 @@ from report_pages import open_report, rendered
 from samples import taste_log
 
 import cfxkit
+from cfxkit.cli.runs import show_run
 from cfxkit.report.grids import grids_by_section
 from cfxkit.report.tables import grid_files
-from cfxkit.terminal.runs import show_run
 
 TITLES = ["In & Out", "Ran", "Ransom", "Amélie", "Schindler's List", "Star Wars", "Star Trek", "七人の侍"]
 LONG_NAMES = [f"popular-items-of-the-whole-history-{size}" for size in range(1, 8)]

@@ -8,7 +8,6 @@ import pytest
 from samples import odd_log, stages
 
 import cfxkit
-from cfxkit import run_folder
 
 
 def contents(folder):
@@ -112,7 +111,7 @@ def test_users_with_one_item_or_all_or_all_but_one_get_a_status(pipeline, object
 def test_batch_size_and_other_users_change_nothing(pipeline, monkeypatch):
     pipeline["methods"]["random"] = {"generator": {"use": "random", "size": 2}, "filters": ["random"]}
     whole = cfxkit.run(pipeline, out="whole").explanations
-    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit.engine.batches.USERS_PER_BATCH", 7)
     monkeypatch.setattr("cfxkit_accent.generators.Accent.batch_users", 7)
     monkeypatch.setenv("CFXKIT_CACHE", "another")
     assert cfxkit.run(pipeline, out="batched").explanations == whole
@@ -177,7 +176,7 @@ def test_an_interrupted_run_leaves_no_half_files_and_resumes(pipeline, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(run_folder, "_write_json", interrupt)
+        patched.setattr("cfxkit.results.folder._write_json", interrupt)
         cfxkit.run(pipeline, out="out")
     assert set(contents("out").values()) == {b""}
     assert ("train", None) in stages(cfxkit.run(pipeline, out="out"), cached=True)

@@ -13,7 +13,7 @@ from samples import taste_items, taste_log
 
 import cfxkit
 from cfxkit.cli import main
-from cfxkit.kinds import KINDS
+from cfxkit.components.hooks import KINDS
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -15,7 +15,7 @@ from samples import stages, taste_log
 import cfxkit
 from cfxkit import InputError, Proposal
 from cfxkit.cli import main
-from cfxkit.registry import Registry
+from cfxkit.pipeline.registry import Registry
 from cfxkit_accent.generators import Accent
 
 SOURCE = """

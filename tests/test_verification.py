@@ -10,9 +10,9 @@ from torch.nn.functional import softplus
 import cfxkit
 from cfxkit import Candidate, Context, Outcome, Retraining, Verdict
 from cfxkit.embedding import spread
-from cfxkit.verification.judge import judge
-from cfxkit.verification.trials import RetrainSettings
-from cfxkit.wording import explain_in_words
+from cfxkit.engine.verifying import judge
+from cfxkit.models.trials import RetrainSettings
+from cfxkit.results.wording import explain_in_words
 from cfxkit_recbole.neumf import NeuMF
 from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 

@@ -10,7 +10,7 @@ from samples import dataset, odd_log, stages, taste_log
 
 import cfxkit
 from cfxkit import Candidate, Context, Proposal, Query
-from cfxkit.ranking import Rankings
+from cfxkit.models.ranking import Rankings
 from cfxkit_verified.aligned import Aligned
 from cfxkit_verified.verified import Verified
 
@@ -216,7 +216,7 @@ def test_their_own_checks_stay_on_without_verify_and_ignore_the_cache(checked, m
     rows = [row for row in run.explanations if row.method != "accent" and row.status == "found"]
     assert {(row.evidence, row.holds) for row in rows} == {("retrained", True)}
     monkeypatch.setenv("CFXKIT_CACHE", "another")
-    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 7)
+    monkeypatch.setattr("cfxkit.engine.batches.USERS_PER_BATCH", 7)
     del checked["methods"]["verified"]
     # A sentence may say less where another method's check of the same set differs.
     again = cfxkit.run(checked, out="second").frame().drop(columns="text")

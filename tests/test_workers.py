@@ -13,9 +13,9 @@ import pytest
 from samples import SMALL_LLM, taste_items, taste_log
 
 import cfxkit
+from cfxkit.base.progress import Progress
 from cfxkit.cli import main
-from cfxkit.execution.connecting import connect
-from cfxkit.progress import Progress
+from cfxkit.engine.workers.connecting import connect
 
 PLUGIN = """
 import os, pathlib, signal, time
@@ -134,7 +134,7 @@ def calls(what):
 def test_bundled_components_give_the_same_results_on_any_number_of_workers(
     pipeline, results, cluster, monkeypatch
 ):
-    monkeypatch.setattr("cfxkit.execution.batches.USERS_PER_BATCH", 16)
+    monkeypatch.setattr("cfxkit.engine.batches.USERS_PER_BATCH", 16)
     pipeline["methods"] |= {
         "aligned": {
             "generator": {"use": "verified", "budget": 1},
@@ -223,7 +223,7 @@ def test_local_workers_start_from_a_script_without_a_guard_and_need_a_key():
 def test_a_job_reuses_memory_though_dask_has_it_given_back():
     script = """
 import resource, numpy as np
-from cfxkit.execution.allocator import reusing_memory
+from cfxkit.engine.workers.allocator import reusing_memory
 
 def page_faults():
     before = resource.getrusage(0).ru_minflt
@@ -249,7 +249,7 @@ print(page_faults())
     ],
 )
 def test_a_mistake_about_workers_gets_a_message(arguments, message, capsys, monkeypatch):
-    monkeypatch.setattr("cfxkit.execution.connecting._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("cfxkit.engine.workers.connecting._CONNECT_SECONDS", 0.5)
     taste_log().to_csv("log.csv")
     Path("p.toml").write_text(
         'data.interactions = "log.csv"\nrecommender = "ease"\nmethods.m.generator = "accent"'

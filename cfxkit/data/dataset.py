@@ -11,9 +11,9 @@ import attrs
 import numpy as np
 from attrs import field, frozen
 
-from cfxkit.arrays import Floats, Indices
+from cfxkit.base.arrays import Floats, Indices
+from cfxkit.base.packing import pack, unpack
 from cfxkit.data.histories import Histories
-from cfxkit.data.packing import pack, unpack
 
 _SPLITS = ("train", "validation", "test")
 _LONGEST_TITLE = 300

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from cfxkit.arrays import Floats, Indices, Mask, stable_order
+from cfxkit.base.arrays import Floats, Indices, Mask, stable_order
 
 
 @frozen(eq=False, slots=False)

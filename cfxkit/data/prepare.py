@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from cfxkit.arrays import Indices, Mask, stable_order
+from cfxkit.base.arrays import Indices, Mask, stable_order
+from cfxkit.base.errors import InputError
 from cfxkit.data.dataset import Dataset, id_text
 from cfxkit.data.histories import Histories
 from cfxkit.data.source import DataSource, Log
-from cfxkit.errors import InputError
 
 _PARTS = {"train": 0, "validation": 1, "test": 2}
 

@@ -1,12 +1,19 @@
-"""Uniform draws from the items that a user does not have."""
+"""Draws from the items that a user does not have, and accuracy against such draws."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cfxkit.arrays import Indices, spans
+from cfxkit.base.arrays import Floats, Indices, spans
+from cfxkit.data.histories import Histories
 
 _FILTER_CELLS_PER_PAIR = 24
 # Few enough to stay in the processor's cache.
 _DRAWS_AT_ONCE = 1 << 16
+
+_NEGATIVES = 100
+_CUTOFF = 10
+_ROWS_AT_ONCE = 8192
 
 
 class UnseenSampler:
@@ -50,3 +57,38 @@ class UnseenSampler:
         skipped = np.searchsorted(self._unseen_below, users * self._n_items + nth, side="right")
         items: Indices = nth + skipped - self._starts[users]
         return items
+
+
+class SampledRanking:
+    """Each held-out item against 100 items, drawn with replacement, that its user has in no split."""
+
+    def __init__(self, held_out: Histories, others: Sequence[Histories], n_items: int, seed: int) -> None:
+        known = [held_out, *others]
+        users = np.concatenate([part.users for part in known])
+        items = np.concatenate([part.items for part in known])
+        self._sampler = UnseenSampler(users, items, held_out.n_users, n_items)
+        self._held_out = held_out.where(self._sampler.unseen_counts[held_out.users] > 0)
+        self._seed = seed
+
+    def __len__(self) -> int:
+        return len(self._held_out.items)
+
+    def measure(self, score_items: Callable[[Indices, Indices], Floats]) -> dict[str, Floats]:
+        """nDCG@10 and HR@10 of each user with a held-out item. Every call sees the same draws."""
+        rng = np.random.default_rng(self._seed)
+        held = self._held_out
+        ranks = np.empty(len(self))
+        for span in spans(len(self), _ROWS_AT_ONCE):
+            items = np.hstack([held.items[span, None], self._sampler.draw(held.users[span], _NEGATIVES, rng)])
+            scores = score_items(held.users[span], items)
+            target = scores[:, :1]
+            sampled = scores[:, 1:]
+            # Ties fall at random, so that a model which scores everything alike does no better than chance.
+            ties = (sampled == target).sum(1)
+            ranks[span] = (~(sampled <= target)).sum(1) + np.floor(rng.random(len(ties)) * (ties + 1))
+        hits = ranks < _CUTOFF
+        counted = held.lengths > 0
+        return {
+            f"{name}@{_CUTOFF}": np.bincount(held.users, gains, held.n_users)[counted] / held.lengths[counted]
+            for name, gains in (("ndcg", hits / np.log2(ranks + 2)), ("hr", hits))
+        }

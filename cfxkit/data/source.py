@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from attrs import field, frozen, validators
 
-from cfxkit.config.options import option
+from cfxkit.base.options import option
 
 if TYPE_CHECKING:
     import pandas as pd

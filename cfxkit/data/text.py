@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cfxkit.errors import InputError
+from cfxkit.base.errors import InputError
 
 _MOST_BYTES = 2 << 30
 _BYTES_AT_ONCE = 1 << 24

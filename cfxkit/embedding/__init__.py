@@ -1,10 +1,9 @@
 """Capabilities for models that learn one vector per user and per item. Importing this imports torch."""
 
+from cfxkit.base.threads import seeded, spread, stop_if_cancelled
 from cfxkit.embedding.model import EmbeddingModel
-from cfxkit.embedding.scorer import Confidence, CrossEntropy, Objective, Pairwise, Scorer, SquaredError
-from cfxkit.embedding.scorers import DotProduct
-from cfxkit.embedding.seeding import seeded
-from cfxkit.embedding.threads import spread, stop_if_cancelled
+from cfxkit.embedding.objectives import Confidence, CrossEntropy, Objective, Pairwise, SquaredError
+from cfxkit.embedding.scorers import DotProduct, Scorer
 
 __all__ = [
     "Confidence",

@@ -6,13 +6,17 @@ Shapes: B users, k target items each, L the longest history, D the vectors' widt
 import torch
 from torch import Tensor
 
-from cfxkit.arrays import Indices, by_length
+from cfxkit.base.arrays import Indices, by_length
 from cfxkit.data.dataset import Dataset
-from cfxkit.embedding.scorer import Objective, Scorer, SquaredError
+from cfxkit.embedding.objectives import Objective, SquaredError
+from cfxkit.embedding.scorers import Scorer
 from cfxkit.embedding.user_loss import UserLoss
 
 _DAMPING = 1e-6
 ROWS_PER_JOB = 8192
+
+_NEWTON_STEPS = 5
+_STEP_LENGTHS = (1, 1 / 3, 1 / 10)
 
 
 def squared_error_influence(
@@ -74,3 +78,21 @@ def solve_damped(curvature: Tensor, decay: float, right: Tensor) -> Tensor:
     if (failed := failures > 0).any():  # without decay, rounding can leave a matrix just short of definite
         solution[failed] = torch.linalg.solve(curvature[failed], right[failed])
     return solution
+
+
+def refit_vectors(loss: UserLoss[Objective], vectors: Tensor, kept: Tensor) -> Tensor:
+    """Vectors [B, D] that minimise the loss on the interactions marked 1 in `kept` [B, L]."""
+    value = loss.value(vectors, kept)
+    for _ in range(_NEWTON_STEPS):
+        expansion = loss.expand(vectors, kept)
+        gradient = expansion.gradient(kept) + loss.prior * vectors[..., None]
+        step = solve_damped(expansion.curvature, loss.prior, gradient)[..., 0].float()
+        # A whole step can overshoot across a ReLU kink.
+        pending = torch.ones(len(vectors), dtype=torch.bool)
+        for length in _STEP_LENGTHS:
+            tried = loss.value(moved := vectors - length * step, kept)
+            better = pending & (tried < value)
+            vectors, value = torch.where(better[:, None], moved, vectors), torch.where(better, tried, value)
+            if not (pending := pending & ~better).any():
+                break
+    return vectors

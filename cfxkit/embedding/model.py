@@ -9,17 +9,18 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from cfxkit.arrays import Floats, Indices, by_length, pad, spans
+from cfxkit.base.arrays import Floats, Indices, by_length, pad, spans
+from cfxkit.base.threads import spread
 from cfxkit.data.dataset import Dataset
 from cfxkit.embedding.influence import (
     ROWS_PER_JOB,
     item_grams,
     newton_influence,
+    refit_vectors,
     squared_error_influence,
 )
-from cfxkit.embedding.refit import refit_vectors
-from cfxkit.embedding.scorer import Objective, Scorer, SquaredError
-from cfxkit.embedding.threads import spread
+from cfxkit.embedding.objectives import Objective, SquaredError
+from cfxkit.embedding.scorers import Scorer
 from cfxkit.embedding.user_loss import UserLoss
 
 # Small enough for a job's activations to stay in the processor's cache.

@@ -1,8 +1,8 @@
-"""Ready-made `Scorer`s: a dot product, and any torch module with embedding tables."""
+"""What an embedding model must supply, for a dot product and for any torch module with embedding tables."""
 
 import threading
 from collections.abc import Mapping
-from typing import cast
+from typing import Protocol, cast
 
 import attrs
 import torch
@@ -83,3 +83,27 @@ class ModuleScorer:
         with self._lock:
             scores = cast(Tensor, torch.func.functional_call(self.module, tables, (rows, rows)))
         return scores.reshape(users.shape[:2]).to(users.dtype)
+
+
+class Scorer(Protocol):
+    """A score as a function of a user's and an item's vector. B is a batch, D the vectors' width."""
+
+    @property
+    def user_vectors(self) -> Tensor:
+        """[users, D]"""
+
+    @property
+    def item_vectors(self) -> Tensor:
+        """[items, D]"""
+
+    def with_user_vectors(self, vectors: Tensor) -> "Scorer":
+        """The same scorer with these [users, D] in place of its own."""
+
+    def scores(self, vectors: Tensor, items: Tensor | None = None) -> Tensor:
+        """[B, n] scores of user vectors [B, D] for `items` [B, n], or for every item."""
+
+    def user_jacobian(self, vectors: Tensor, items: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Those scores, and their derivatives [B, D, n] by the user's vector."""
+
+    def item_jacobian(self, vectors: Tensor, users: Tensor) -> Tensor:
+        """[B, D, n] derivatives of the scores of item vectors [B, D] for `users` [B, n]."""

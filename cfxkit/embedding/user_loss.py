@@ -14,9 +14,10 @@ from attrs import frozen
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from cfxkit.arrays import Indices
+from cfxkit.base.arrays import Indices
 from cfxkit.data.dataset import Dataset
-from cfxkit.embedding.scorer import Confidence, CrossEntropy, Objective, Pairwise, Scorer, SquaredError
+from cfxkit.embedding.objectives import Confidence, CrossEntropy, Objective, Pairwise, SquaredError
+from cfxkit.embedding.scorers import Scorer
 
 _Objective = TypeVar("_Objective", bound=Objective, covariant=True)
 _PAIRWISE_NEGATIVES = 512

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from cfxkit.base.store import Store
 from cfxkit.llm.records import Prompt, ends_a_sentence
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.llm.thinking import without_thoughts
-from cfxkit.store import Store
 
 _FINISHED = "\n"
 """Ends each answer that is known to be finished. Those that cfxkit 0.3.0 kept end in no white space."""

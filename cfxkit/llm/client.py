@@ -9,21 +9,20 @@ from typing import Any
 
 import attrs
 
-from cfxkit.arrays import spans
-from cfxkit.devices import DeviceChoice
-from cfxkit.errors import ComponentError, InputError
-from cfxkit.execution.jobs import Jobs
-from cfxkit.fingerprints import fingerprint
+from cfxkit.base.arrays import spans
+from cfxkit.base.devices import DeviceChoice
+from cfxkit.base.errors import ComponentError, InputError
+from cfxkit.base.hashing import fingerprint
+from cfxkit.base.jobs import Jobs
+from cfxkit.base.progress import Progress
+from cfxkit.base.store import ANSWERS, Store
 from cfxkit.llm.answers import keep_answer, kept_answers
-from cfxkit.llm.endpoint import Endpoint, Reply
+from cfxkit.llm.endpoint import Endpoint, Reply, score, write_all
 from cfxkit.llm.failures import Failure, too_long
-from cfxkit.llm.local.jobs import score, write_all
 from cfxkit.llm.meter import Meter
 from cfxkit.llm.prices import price
 from cfxkit.llm.records import LEAST_BYTES_PER_TOKEN, TEMPLATE_TOKENS, Answer, Choice, Prompt
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.progress import Progress
-from cfxkit.store import ANSWERS, Store
 
 # Enough for the local model to fill its batch and to find shared prefixes.
 _LOCAL_CONCURRENCY = 96

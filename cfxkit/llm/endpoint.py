@@ -2,25 +2,34 @@
 
 import random
 import threading
-from concurrent.futures import CancelledError
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import attrs
 from attrs import frozen
 
-from cfxkit.devices import DeviceChoice
-from cfxkit.errors import ComponentError, InputError
+from cfxkit.base.devices import DeviceChoice
+from cfxkit.base.errors import ComponentError, InputError
 from cfxkit.llm.access import Access
-from cfxkit.llm.endings import CUT_SHORT, why_unfinished
 from cfxkit.llm.exchange import Exchange, ForbiddenRequest
-from cfxkit.llm.failures import LONGEST_WAIT, Failure, diagnose, retry_after, too_long
+from cfxkit.llm.failures import (
+    CUT_SHORT,
+    LONGEST_WAIT,
+    Failure,
+    diagnose,
+    retry_after,
+    too_long,
+    why_unfinished,
+)
 from cfxkit.llm.library import litellm
-from cfxkit.llm.records import Answer, Prompt
+from cfxkit.llm.pretrained import Pretrained
+from cfxkit.llm.records import Answer, Choice, Prompt
 from cfxkit.llm.redaction import redact
 from cfxkit.llm.request import build_request
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.llm.thinking import room_for_a_second_try, thinking_room, without_thoughts
-from cfxkit.pretrained import Pretrained
 
 if TYPE_CHECKING:
     from cfxkit.llm.local.model import LocalModel
@@ -130,3 +139,18 @@ class Endpoint:
     def _clean(self, text: str) -> str:
         """Without keys, and without lone surrogates, which JSON lets through and no file can hold."""
         return redact(text, self._access.named_key).encode(errors="replace").decode()
+
+
+def write_all(endpoint: Endpoint, prompts: Sequence[tuple[str, Prompt]]) -> list[Reply]:
+    endpoint.local_model()  # loaded here, not by many threads at once
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        return list(pool.map(lambda keyed: endpoint.call(keyed[1], threading.Event()), prompts))
+
+
+def score(endpoint: Endpoint, keyed: tuple[str, Choice]) -> list[float] | None:
+    from cfxkit.llm.local.model import TooLongError
+
+    choice = keyed[1]
+    with suppress(TooLongError):
+        return endpoint.local_model().likelihoods(choice.prompt, choice.opening, choice.continuations)
+    return None

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from attrs import frozen
 
-from cfxkit.errors import InputError
+from cfxkit.base.errors import InputError
 from cfxkit.llm.access import Access
-from cfxkit.llm.endings import WITHHELD
 from cfxkit.llm.exchange import DeadlineError
 from cfxkit.llm.library import litellm
 from cfxkit.llm.redaction import redact_error
@@ -24,6 +24,24 @@ _NO_KEY = re.compile(
 _NO_CREDIT = re.compile("insufficient_quota|credit balance is too low")
 # OpenRouter says this with status 403, which otherwise concerns the key.
 _MODERATED = re.compile("moderation|flagged|content.policy|guardrail|request blocked", re.IGNORECASE)
+
+CUT_SHORT = "the LLM's answer was cut short at its token limit (raise llm.thinking_tokens)"
+WITHHELD = "the LLM's provider withheld the answer"
+
+_FINISHED = {
+    "stop",
+    "stop_sequence",
+    "stop_criteria",
+    "end_turn",
+    "end",
+    "eos",
+    "eos_token",
+    "complete",
+    "completed",
+    "finish",
+    "finished",
+}
+_REASON_FIELDS = ("finish_reason", "finishReason", "done_reason", "stop_reason", "stopReason")
 
 
 @frozen
@@ -111,3 +129,23 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
+
+
+def why_unfinished(choice: Any, body: dict[str, Any]) -> str | None:
+    """From litellm's form of the answer, and the response as the server wrote it."""
+    if choice.finish_reason == "length":
+        return CUT_SHORT
+    if choice.finish_reason == "content_filter":
+        return WITHHELD
+    if body.get("done") is False:  # Ollama
+        return "the LLM's server broke off the answer"
+    reason = _servers_reason(body) or choice.finish_reason
+    if reason.lower() not in _FINISHED:
+        return f"the LLM's server broke off the answer, with the reason {reason:.40}"
+    return None
+
+
+def _servers_reason(body: dict[str, Any]) -> str | None:
+    answers = body.get("choices") or body.get("candidates") or [body]
+    reasons = [answers[0].get(name) for name in _REASON_FIELDS]
+    return next((reason for reason in reasons if reason and isinstance(reason, str)), None)

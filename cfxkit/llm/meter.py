@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from attrs import define
 
-from cfxkit.errors import InputError
+from cfxkit.base.errors import InputError
 from cfxkit.llm.settings import LLMSettings
 
 

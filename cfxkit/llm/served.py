@@ -2,8 +2,8 @@
 
 import os
 
-from cfxkit.fingerprints import fingerprint
-from cfxkit.store import ANSWERS, Store
+from cfxkit.base.hashing import fingerprint
+from cfxkit.base.store import ANSWERS, Store
 
 _SECONDS = 10
 

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import attrs
 from attrs import frozen, validators
 
-from cfxkit.config.options import option, resolve_model_name
+from cfxkit.base.options import option, resolve_model_name
 from cfxkit.llm.library import provider_of
+from cfxkit.llm.pretrained import Pretrained
 from cfxkit.llm.served import replacement_model
-from cfxkit.pretrained import Pretrained
 
 LOCAL = "local"
 _MOST_REMOTE_CALLS = 2000

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.results import Explanation, ReasonExplanation
+from cfxkit.results.records import Explanation, ReasonExplanation
 
 _RECOMMENDED_BY_REASONS = 2
 

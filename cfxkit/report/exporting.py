@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
-from cfxkit.comparing import RunComparison
-from cfxkit.errors import InputError, is_full_disk
+from cfxkit.base.errors import InputError, is_full_disk
 from cfxkit.report import tables
 from cfxkit.report.grids import comparison_grids, grids_by_section
 from cfxkit.report.local_paths import without_local_paths
-from cfxkit.results import Run
-from cfxkit.run_folder import REPORT, as_run, open_data
+from cfxkit.results.comparing import RunComparison
+from cfxkit.results.folder import REPORT, as_run, open_data
+from cfxkit.results.records import Run
 
 
 def export(run: Run | str | os.PathLike[str], out: str | os.PathLike[str]) -> list[Path]:
     """Write the report, each table as CSV and LaTeX, and each figure as SVG, into a new or empty folder."""
-    from cfxkit.report.figures import plots_by_section
-    from cfxkit.report.page import render_report
+    from cfxkit.report.page import plots_by_section, render_report
 
     run = without_local_paths(as_run(run))
     data = open_data(run)

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from cfxkit.config.pipeline import EVERYONE, MODEL_PREFIX
-from cfxkit.evaluation.pairing import compare_users
-from cfxkit.evaluation.resampling import Resampler
+from cfxkit.components.records import EVERYONE, MODEL_PREFIX
 from cfxkit.report import glossary
 from cfxkit.report.grids import defined_tests, format_number, format_p, is_significant
-from cfxkit.results import Comparison, Run
+from cfxkit.results.records import Comparison, Run
+from cfxkit.results.statistics import Resampler, compare_users
 
 _LEAST_SHARE_HOLDING = 0.5
 _POPULARITY = f"{MODEL_PREFIX}popularity"

@@ -5,10 +5,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cfxkit.catalogue import summary_of
-from cfxkit.config.pipeline import EVERYONE
-from cfxkit.registry import Registry
-from cfxkit.results import Run
+from cfxkit.components.records import EVERYONE
+from cfxkit.pipeline.registry import Registry
+from cfxkit.pipeline.schema import summary_of
+from cfxkit.results.records import Run
 
 _CONTROL = "random"
 _STEPS = {

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve, field, frozen
 
-from cfxkit.config.pipeline import EVERYONE, MODEL_PREFIX
+from cfxkit.components.records import EVERYONE, MODEL_PREFIX
 from cfxkit.report.meanings import Meaning, meanings
-from cfxkit.results import Caveat, Comparison, Explanation, Measurement, Run, is_accuracy
+from cfxkit.results.records import Caveat, Comparison, Explanation, Measurement, Run, is_accuracy
 
 if TYPE_CHECKING:
-    from cfxkit.comparing import RunComparison
+    from cfxkit.results.comparing import RunComparison
 
 SIGNIFICANCE = 0.05
 INTERVALS = "Small figures are 95% bootstrap intervals over users."

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve
 
-from cfxkit.results import Run
+from cfxkit.results.records import Run
 
 # A run may come from another system, so POSIX and Windows paths are both recognised everywhere.
 _ROOT = r"(?:/|~[\\/]|[A-Za-z]:[\\/]|\\\\|(?:\.\.?[\\/])+)"

@@ -13,13 +13,15 @@ from cfxkit.data.dataset import Dataset
 from cfxkit.report import glossary, summary, tables
 from cfxkit.report.canvas import Plot
 from cfxkit.report.citations import citations
-from cfxkit.report.figures import plots_by_section
 from cfxkit.report.findings import findings
 from cfxkit.report.grids import grids_by_section
 from cfxkit.report.local_paths import without_local_paths
+from cfxkit.report.position_figures import position_plots
+from cfxkit.report.ranking_figures import trajectory_plots
 from cfxkit.report.search_index import search_index
-from cfxkit.results import Explanation, ReasonExplanation, Run
-from cfxkit.wording import dropped_lines
+from cfxkit.report.set_figures import popularity_plots, size_plots, truth_plots
+from cfxkit.results.records import Explanation, ReasonExplanation, Run
+from cfxkit.results.wording import dropped_lines
 
 _SAMPLE_USERS = 8
 
@@ -75,3 +77,16 @@ def _template() -> jinja2.Template:
     )
     templates.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     return templates.get_template("report.html.jinja")
+
+
+def plots_by_section(run: Run, data: Dataset) -> dict[str, list[Plot]]:
+    sets = [row for row in run.explanations if isinstance(row, Explanation)]
+    return {
+        "truth": truth_plots(run),
+        "popularity": popularity_plots(sets, data),
+        "positions": position_plots(sets, data),
+        "trajectories": trajectory_plots(
+            [row for row in run.explanations if isinstance(row, ReasonExplanation)]
+        ),
+        "sizes": size_plots(sets),
+    }

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from cfxkit.arrays import Floats
+from cfxkit.base.arrays import Floats
 from cfxkit.data.dataset import Dataset
 from cfxkit.report.canvas import Legend, Plot, draw, styles
 from cfxkit.report.grids import slug
 from cfxkit.report.set_figures import by_cohort
-from cfxkit.results import Explanation
+from cfxkit.results.records import Explanation
 
 _GROUPS = 20
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cfxkit.arrays import Floats
+from cfxkit.base.arrays import Floats
 from cfxkit.report.canvas import GREY, Legend, Plot, draw, styles
-from cfxkit.results import ReasonExplanation
+from cfxkit.results.records import ReasonExplanation
 
 _DIAGONAL = "No change"
 _PANELS = {

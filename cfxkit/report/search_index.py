@@ -11,7 +11,7 @@ from attrs import frozen
 from cfxkit.data.dataset import Dataset
 from cfxkit.report.citations import Citation, citations
 from cfxkit.report.summary import filter_lines, outcome_of
-from cfxkit.results import Explanation, ReasonExplanation, Run
+from cfxkit.results.records import Explanation, ReasonExplanation, Run
 
 _MOST_TEXT_BYTES = 40_000_000
 _MOST_PACKED_BYTES = 6_000_000

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from cfxkit.config.pipeline import EVERYONE
+from cfxkit.components.records import EVERYONE
 from cfxkit.data.dataset import Dataset
 from cfxkit.report.canvas import COLOURS, GREY, Legend, Plot, draw, styles
 from cfxkit.report.grids import distinct, slug
-from cfxkit.results import Explanation, Run
+from cfxkit.results.records import Explanation, Run
 
 _TRUTH = {
     "caused_rate": "Holds",

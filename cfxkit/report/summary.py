@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.results import Explanation, ReasonExplanation, Run, is_accuracy
+from cfxkit.results.records import Explanation, ReasonExplanation, Run, is_accuracy
 
 OUTCOMES = {
     "holds": "The claim passed its check.",

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from cfxkit.report.grids import Cell, Grid, defined_tests
-from cfxkit.results import Comparison, Explanation, Run
+from cfxkit.results.records import Comparison, Explanation, Run
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _TEX_COLUMNS = 4

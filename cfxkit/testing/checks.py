@@ -7,10 +7,9 @@ import attrs
 import cloudpickle
 import numpy as np
 
-from cfxkit.context import Context
-from cfxkit.records import Proposal
-from cfxkit.testing.likeness import require_alike
-from cfxkit.testing.rig import Rig, Subject
+from cfxkit.components.context import Context
+from cfxkit.components.records import Proposal
+from cfxkit.testing.rig import Rig, Subject, require_alike
 
 
 def answers_are_valid(subject: Subject) -> None:

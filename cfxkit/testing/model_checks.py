@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cfxkit.arrays import Floats, Indices
+from cfxkit.base.arrays import Floats, Indices
 from cfxkit.data.dataset import Dataset
-from cfxkit.preparation import fit_model, load_model
-from cfxkit.protocols import Retraining
-from cfxkit.ranking import Rankings
-from cfxkit.testing.likeness import alike, require_alike
-from cfxkit.testing.rig import Subject
+from cfxkit.engine.preparation import fit_model, load_model
+from cfxkit.models.capabilities import Retraining
+from cfxkit.models.ranking import Rankings
+from cfxkit.testing.rig import Subject, alike, require_alike
 
 _LEAST_AGREEMENT = 0.75
 _RETRAINING_STEPS = 10

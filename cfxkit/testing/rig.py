@@ -7,24 +7,26 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from cfxkit import boundary
-from cfxkit.config.component import Component, choices_of_needs
-from cfxkit.config.restoring import make_component
-from cfxkit.context import Context
+from cfxkit.components.context import Context
+from cfxkit.components.hooks import kind_of
+from cfxkit.components.records import Outcome, Proposal, Query, Ranking, ReasonOutcome, Slate
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.prepare import prepare
-from cfxkit.filtering import UNTOUCHED
-from cfxkit.kinds import kind_of
-from cfxkit.preparation import fit_model
-from cfxkit.reasons.records import Ranking, ReasonOutcome, Slate
-from cfxkit.reasons.slates import CandidateSettings, make_slates
-from cfxkit.records import Outcome, Proposal, Query
+from cfxkit.engine import guards
+from cfxkit.engine.guards import UNTOUCHED
+from cfxkit.engine.preparation import fit_model
+from cfxkit.engine.reasons import make_slates
+from cfxkit.pipeline.component import Component, choices_of_needs
+from cfxkit.pipeline.restoring import make_component
+from cfxkit.pipeline.spec import CandidateSettings
 from cfxkit.testing.samples import model_of, small_context, small_data, small_pool, small_queries
 
 _USERS = 12
 # Between them they offer every capability, and the second answers as embedding models do.
 _RECOMMENDERS = ({"use": "ease", "l2": 5.0}, {"use": "als", "factors": 4, "regularization": 1.0})
 _REFERENCE_GENERATOR = "accent"
+
+_TOLERANCE = 1e-3
 
 
 @frozen(eq=False)
@@ -82,7 +84,7 @@ class Rig:
         if others := self.component.method_references.values():
             outcomes = {outcome.user: outcome for outcome in self._outcomes()}
             context = attrs.evolve(context, outcomes=dict.fromkeys(others, outcomes))
-        context = attrs.evolve(context, reasons=small_pool(context.data)).for_component(self.component)
+        context = self.component.bind(attrs.evolve(context, reasons=small_pool(context.data)))
         if hasattr(instance, "validate"):
             instance.validate(context.data)
         fits = self.method == "choose" and hasattr(instance, "fit")
@@ -118,7 +120,7 @@ class Rig:
             return list(fit_model(component, self.shared).score(np.array(self.users)))
         if self.method == "keep":
             inputs = [*inputs, [UNTOUCHED] * len(inputs[0])]
-        answers = getattr(boundary, "given" if self.method == "read" else self.method)(
+        answers = getattr(guards, "given" if self.method == "read" else self.method)(
             component, context, *inputs
         )
         return list(answers.toarray() if hasattr(answers, "toarray") else answers)
@@ -127,12 +129,12 @@ class Rig:
         generator = make_component("counterfactual-generator", _REFERENCE_GENERATOR)
         deep = {query.user: query for query in self.queries(generator.depth)}
         asked = [attrs.evolve(deep[query.user], removable=query.removable) for query in queries]
-        return boundary.generate(generator, self.shared, asked)
+        return guards.generate(generator, self.shared, asked)
 
     def _outcomes(self) -> list[Outcome]:
         queries, outcomes = self.queries(1), []
         for query, proposal in zip(queries, self._proposals(queries), strict=True):
-            chosen = boundary.settled(proposal.candidates[0], query) if proposal.candidates else None
+            chosen = guards.settled(proposal.candidates[0], query) if proposal.candidates else None
             outcomes.append(
                 Outcome(
                     query.user,
@@ -164,3 +166,23 @@ class Rig:
                 for slate, own in zip(slates, reasons, strict=True)
             ]
         ]
+
+
+def alike(first: Any, second: Any) -> bool:
+    if attrs.has(type(first)):
+        return type(first) is type(second) and alike(
+            attrs.astuple(first, recurse=False), attrs.astuple(second, recurse=False)
+        )
+    if isinstance(first, list | tuple) and not (first and isinstance(first[0], float)):
+        return len(first) == len(second) and all(map(alike, first, second))
+    if np.asarray(first).dtype.kind != "f" or second is None:
+        return bool(np.array_equal(first, second))
+    scale = np.abs(np.asarray(first)[np.isfinite(first)]).max(initial=0)
+    return np.shape(first) == np.shape(second) and np.allclose(
+        first, second, 0, _TOLERANCE * scale + 1e-9, equal_nan=True
+    )
+
+
+def require_alike(first: Any, second: Any, complaint: str) -> None:
+    if not alike(first, second):
+        raise AssertionError(complaint)

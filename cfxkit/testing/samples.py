@@ -6,16 +6,16 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from cfxkit.config.restoring import make_component
-from cfxkit.context import Context
+from cfxkit.components.context import Context
+from cfxkit.components.pool import ReasonPool
+from cfxkit.components.records import Query
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.prepare import checked_log, prepare_log
 from cfxkit.data.source import DataSource, Log
-from cfxkit.preparation import fit_model
-from cfxkit.ranking import Rankings
-from cfxkit.reasons.pool import ReasonPool
-from cfxkit.records import Query
-from cfxkit.sentences import DEFAULT_EMBEDDER
+from cfxkit.engine.preparation import fit_model
+from cfxkit.llm.embedder import DEFAULT_EMBEDDER
+from cfxkit.models.ranking import Rankings
+from cfxkit.pipeline.restoring import make_component
 
 TOPICS = ("pirates", "cooking", "astronomy")
 _EMBEDDER_WIDTH = 384

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
+from cfxkit.components.records import Query
 from cfxkit.data.dataset import Dataset
-from cfxkit.records import Query
 from cfxkit.testing.samples import small_data
 
 

@@ -11,12 +11,12 @@ import torch
 from attrs import frozen
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from cfxkit.devices import DeviceChoice, resolve_device
+from cfxkit.base.devices import DeviceChoice, resolve_device
 from cfxkit.llm.local.lanes import supports_lanes
 from cfxkit.llm.local.writers import BatchWriter, Job, PlainWriter
+from cfxkit.llm.pretrained import Pretrained, loading, without_loading_bars
 from cfxkit.llm.records import Prompt
 from cfxkit.llm.thinking import without_thoughts
-from cfxkit.pretrained import Pretrained, loading, without_loading_bars
 
 _POLL_SECONDS = 0.5
 

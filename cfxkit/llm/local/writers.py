@@ -11,7 +11,7 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from cfxkit.arrays import spans
+from cfxkit.base.arrays import spans
 from cfxkit.llm.local.lanes import Lane, LaneModel
 
 NEAR_TIE = 5e-4

@@ -1,0 +1,3 @@
+from cfxkit.cli.arguments import main
+
+__all__ = ["main"]

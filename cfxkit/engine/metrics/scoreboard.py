@@ -1,0 +1,130 @@
+"""Measures each method in each cohort, and compares it with its baseline."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from cfxkit.base.arrays import Floats
+from cfxkit.components.context import Context
+from cfxkit.components.records import EVERYONE
+from cfxkit.engine import guards
+from cfxkit.pipeline.component import Component
+from cfxkit.results.records import Caveat, Comparison, Measurement
+from cfxkit.results.statistics import Resampler, Summary, only_mean, paired_test
+
+
+@frozen
+class Metric:
+    """One metric of one method."""
+
+    users: frozenset[int]
+    """Those who count."""
+    values: Callable[[list[int]], Floats]
+    """[users, m] for some of them."""
+    is_rate: bool = False
+    """Whether each value is a yes or a no."""
+    summary: Summary = only_mean
+    caveat: Callable[[Floats], str | None] = lambda means: None
+    note: str | None = None
+
+    @classmethod
+    def of(cls, by_user: Mapping[int, float], is_rate: bool = False, note: str | None = None) -> "Metric":
+        """A plain mean. Users with NaN do not count."""
+        counted = frozenset(user for user, value in by_user.items() if math.isfinite(value))
+        return cls(
+            counted,
+            lambda users: np.array([by_user[user] for user in users], float)[:, None],
+            is_rate,
+            note=note,
+        )
+
+
+@frozen
+class Entry:
+    metrics: Mapping[str, Metric]
+    baseline: str
+
+
+@frozen
+class Scoreboard:
+    metrics: list[Measurement] = field(factory=list)
+    comparisons: list[Comparison] = field(factory=list)
+    caveats: list[Caveat] = field(factory=list)
+    notes: list[str] = field(factory=list)
+    by_user: dict[tuple[str, str], dict[int, float]] = field(factory=dict)
+    """By method and metric, for those that are plain means."""
+
+
+def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
+    """`found` has the outcomes of the users who may count."""
+    metric = component.instance
+    metric_context = component.bind(context)
+
+    def values(users: list[int]) -> Floats:
+        return guards.per_user(component, metric_context, [found[user] for user in users])
+
+    if component.registration.kind == "quality-metric":
+        by_user = dict(zip(found, values(list(found))[:, 0], strict=True)) if found else {}
+        note = component.blamed()(metric.note)(metric_context) if hasattr(metric, "note") else None
+        return Metric.of(by_user, note=note)
+    summary = component.blamed()(metric.summarise) if hasattr(metric, "summarise") else only_mean
+    caveat = component.blamed()(getattr(metric, "caveat", lambda means: None))
+    return Metric(frozenset(found), values, summary=summary, caveat=caveat)
+
+
+def measure(entries: Mapping[str, Entry], cohorts: Mapping[int, str], seed: int) -> Scoreboard:
+    notes = dict.fromkeys(metric.note for entry in entries.values() for metric in entry.metrics.values())
+    board = Scoreboard(notes=[note for note in notes if note])
+    resampler = Resampler(seed)
+    for cohort in dict.fromkeys([EVERYONE, *sorted(cohorts.values())]):
+        users = [user for user, label in cohorts.items() if cohort in (EVERYONE, label)]
+        for method, entry in entries.items():
+            for name, metric in entry.metrics.items():
+                _measure_one(board, resampler, metric, users, (method, cohort, name))
+                other = entries[entry.baseline].metrics.get(name)
+                if other and method != entry.baseline:
+                    _compare(board, resampler, metric, other, users, (method, entry.baseline, cohort, name))
+    return board
+
+
+def _measure_one(
+    board: Scoreboard,
+    resampler: Resampler,
+    metric: Metric,
+    users: Sequence[int],
+    labels: tuple[str, str, str],
+) -> None:
+    counted = [user for user in users if user in metric.users]
+    if not counted:
+        board.metrics.append(Measurement(*labels, None, None, None, 0))
+        return
+    values = metric.values(counted)
+    board.metrics.append(Measurement(*labels, *resampler.interval(values, metric.summary), len(counted)))
+    method, cohort, name = labels
+    if cohort == EVERYONE and metric.summary is only_mean:
+        board.by_user[method, name] = dict(zip(counted, values[:, 0].tolist(), strict=True))
+    if text := metric.caveat(values.mean(0)):
+        board.caveats.append(Caveat(*labels, text))
+
+
+def _compare(
+    board: Scoreboard,
+    resampler: Resampler,
+    metric: Metric,
+    baseline: Metric,
+    users: Sequence[int],
+    labels: tuple[str, str, str, str],
+) -> None:
+    both = [user for user in users if user in metric.users and user in baseline.users]
+    if not both:
+        return
+    first = metric.values(both)
+    second = baseline.values(both)
+    if metric.caveat(first.mean(0)) or metric.caveat(second.mean(0)):
+        return
+    test = paired_test(labels, first, second, resampler, metric.is_rate, metric.summary)
+    if test:
+        board.comparisons.append(test)
