@@ -8,7 +8,7 @@ from cfxkit.base.arrays import Floats, Indices, Mask, by_length, pad, spans, sta
 from cfxkit.base.cache import cache_folder
 from cfxkit.base.errors import ClusterError, ColumnError, ComponentError, InputError, suggest
 from cfxkit.base.hashing import fingerprint
-from cfxkit.base.options import EmbedderName, Folder, Frame, MethodName, option
+from cfxkit.base.options import REQUIRED, EmbedderName, Folder, Frame, MethodName, option
 from cfxkit.base.packing import pack, unpack
 from cfxkit.base.progress import Advance
 from cfxkit.components.bases import AsksLLM, ImportanceExplainer, ReasonSource, template_option
@@ -103,6 +103,7 @@ def __getattr__(name: str) -> Any:
 __all__ = [
     "LLM",
     "MODEL_FILE",
+    "REQUIRED",
     "Advance",
     "Answer",
     "AsksLLM",

@@ -23,10 +23,24 @@ class Frame(Protocol):
     def to_records(self) -> Any: ...
 
 
+REQUIRED: Any = attrs.NOTHING
+"""In place of a default, for an option that must be given: `option(cfxkit.REQUIRED, "The file.")`."""
+
+
 def option(default: Any, doc: str, *checks: Callable[[Any, Any, Any], None]) -> Any:
-    """An attrs field with a description. `checks` are attrs validators, and None passes them."""
+    """Declares one option of a component, as an attrs field with a description.
+
+    Args:
+        default: its value when none is given, or `cfxkit.REQUIRED` if one must be given. A required
+            option is keyword-only in Python, so it may follow options that have defaults.
+        doc: one sentence, which `cfxkit plugins` and the pipeline's JSON Schema show.
+        checks: attrs validators, such as `validators.ge(1)`. None passes them.
+    """
     return attrs.field(
-        default=default, metadata={"doc": doc}, validator=attrs.validators.optional(list(checks))
+        default=default,
+        kw_only=default is REQUIRED,
+        validator=attrs.validators.optional(list(checks)),
+        metadata={"doc": doc, "checks": checks},
     )
 
 
