@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from samples import EXAMPLES, HOSTILE, taste_log
 
 import cfxkit
 from cfxkit.cli import main
+from cfxkit.cli.commands import explain
 
 PIPELINE = """
 data = { interactions = "log.csv", items = "items.csv" }
@@ -58,6 +60,51 @@ def test_a_mistake_gives_one_message_and_status_2(project, capsys, arguments, me
     assert message in printed.err.splitlines()[-1]
     assert not printed.out
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Commands:"),
+        (["rnu"], "No such command 'rnu'"),
+        (["run"], "FILE"),
+        (["run", "p.toml", "--workers", "two"], "--workers"),
+        (["explain", "out"], "--user"),
+        (["explain", "out", "--user", "u1", "--without"], "--without"),
+        (["compare", "out"], "Missing argument"),
+    ],
+)
+def test_a_wrong_command_line_gives_status_2(capsys, arguments, message):
+    assert main(arguments) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["--version"], f"cfxkit {importlib.metadata.version('cfxkit')}\n"),
+        (["-h"], "Usage: cfxkit "),
+        (["cache", "prune", "--help"], "Usage: cfxkit cache prune "),
+    ],
+)
+def test_help_and_version(capsys, arguments, start):
+    assert main(arguments) == 0
+    assert capsys.readouterr().out.startswith(start)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["out", "--without", "a", "-1", "Toy Story", "--user", "7"],
+        ["--user", "7", "out", "--without", "a", "--json", "--without", "-1", "Toy Story"],
+        ["--without", "a", "-1", "--user", "7", "--without=Toy Story", "out"],
+    ],
+)
+def test_without_takes_every_item_up_to_the_next_flag(words):
+    parsed = explain.make_context("explain", words).params
+    assert (parsed["run"], parsed["user"], parsed["without"]) == ("out", "7", ("a", "-1", "Toy Story"))
 
 
 def test_check_trains_nothing(project, capsys):

@@ -1,3 +1,3 @@
-from cfxkit.cli.arguments import main
+from cfxkit.cli.commands import main
 
 __all__ = ["main"]

@@ -1,124 +1,306 @@
-"""What each command does. Each imports only what it needs, so that all of them start quickly."""
+"""The `cfxkit` command. Each subcommand imports only what it needs, so that all of them start quickly."""
 
+import gc
+import os
 import shlex
+import sys
 import traceback
-from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
+import click
 
 from cfxkit.api import functions
-from cfxkit.base.errors import ComponentError
+from cfxkit.base.errors import ClusterError, ComponentError, InputError, is_full_disk
 from cfxkit.cli.printing import complain, say, show_json
+from cfxkit.components.hooks import KINDS
 from cfxkit.pipeline.document import parse_override
 from cfxkit.pipeline.registry import Registry
 
-ROLES = ("user", "item", "rating", "timestamp")
+_RESUMES = "The same command goes on from the work that is finished."
+
+_set_option = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override one setting. May be repeated."
+)
+_plugin_option = click.option(
+    "--plugin",
+    "plugin_files",
+    multiple=True,
+    metavar="FILE",
+    help="A Python file that the run took a component from. May be repeated.",
+)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def run(options: Namespace) -> None:
-    overrides = dict(map(parse_override, options.set))
-    spread = {"workers": options.workers, "scheduler": options.scheduler}
-    finished = functions.run(options.file, overrides=overrides, out=options.out, progress=True, **spread)
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 on success, 2 for a mistake in the input, 1 otherwise."""
+    if arguments is None:
+        gc.freeze()  # in a program, what was imported lives to the end, so collecting it is wasted time
+        arguments = sys.argv[1:]
+    try:
+        # click's own `main` would take a plugin's EOFError for Ctrl-C, and exit instead of returning.
+        with cli.make_context("cfxkit", list(arguments)) as context:
+            cli.invoke(context)
+        sys.stdout.flush()
+        return 0
+    except click.exceptions.Exit as finished:  # after --help or --version
+        return finished.exit_code
+    except click.UsageError as error:
+        error.show()
+        return 2
+    except InputError as error:
+        complain(f"Error: {error}")
+        return 2
+    except ComponentError as error:
+        if error.__cause__:  # a plugin's author needs its traceback, and its user the line after it
+            complain("".join(traceback.format_exception(error.__cause__)), "dim")
+        complain(f"Error: {error}")
+    except ClusterError as error:
+        complain(f"Error: {error} {_RESUMES}")
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {_RESUMES}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        complain(
+            f"Error: cannot write: {error.strerror}. Make room, for which `cfxkit cache` may help. {_RESUMES}"
+        )
+    return 1
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cfxkit", message="cfxkit %(version)s")
+def cli() -> None:
+    """Explain a recommender's recommendations."""
+
+
+@cli.command()
+@click.argument("file")
+@_set_option
+@click.option("--out", metavar="DIR", help="The run's folder. Default: a new one under runs/.")
+@click.option("--workers", type=int, metavar="N", help="Start N local worker processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+def run(
+    file: str, settings: Sequence[str], out: str | None, workers: int | None, scheduler: str | None
+) -> None:
+    """Run a pipeline.
+
+    FILE is the pipeline, a TOML file.
+    """
+    finished = functions.run(
+        file, overrides=_overrides(settings), out=out, progress=True, workers=workers, scheduler=scheduler
+    )
     from cfxkit.cli.runs import show_run
 
     show_run(finished)
 
 
-def check(options: Namespace) -> None:
-    plan = functions.check(options.file, overrides=dict(map(parse_override, options.set)))
+@cli.command()
+@click.argument("file")
+@_set_option
+def check(file: str, settings: Sequence[str]) -> None:
+    """Validate a pipeline and its data, and train nothing.
+
+    FILE is the pipeline, a TOML file.
+    """
+    plan = functions.check(file, overrides=_overrides(settings))
     from cfxkit.cli.runs import show_plan
 
     show_plan(plan)
 
 
-def init(options: Namespace) -> None:
+@cli.command()
+@click.argument("data_file")
+@click.option("--items", metavar="FILE", help="Titles and descriptions.")
+@click.option("--user", metavar="COLUMN", help="The user column's name, or position from 0.")
+@click.option("--item", metavar="COLUMN", help="The item column's name, or position from 0.")
+@click.option("--rating", metavar="COLUMN", help="The rating column's name, or position from 0.")
+@click.option("--timestamp", metavar="COLUMN", help="The timestamp column's name, or position from 0.")
+@click.option("--out", metavar="FILE", default="pipeline.toml", help="Default: pipeline.toml.")
+def init(data_file: str, items: str | None, out: str, **column_by_role: str | None) -> None:
+    """Write a pipeline for your own file.
+
+    DATA_FILE holds the interactions: a file, or a MovieLens or RecBole folder.
+    """
     from cfxkit.cli.runs import show_starter
 
-    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
-    columns = {role: int(name) if name.isdecimal() else name for role, name in named.items()}
-    show_starter(functions.init(options.file, items=options.items, columns=columns, out=options.out))
+    columns: dict[str, str | int] = {}
+    for role in ("user", "item", "rating", "timestamp"):
+        column = column_by_role[role]
+        if column is not None:
+            columns[role] = int(column) if column.isdecimal() else column
+    show_starter(functions.init(data_file, items=items, columns=columns, out=out))
 
 
-def explain(options: Namespace) -> None:
+class _ExplainCommand(click.Command):
+    """Reads `--without A B` as `--without A --without B`, as click has no option of varying length."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            follows_an_item = words[-2:-1] == ["--without"]
+            is_flag = word.startswith("--") or word in ctx.help_option_names
+            if follows_an_item and not is_flag:
+                words.append("--without")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@cli.command(cls=_ExplainCommand)
+@click.argument("run")
+@click.option("--user", required=True, metavar="ID", help="The user to explain.")
+@click.option("--why-not", metavar="ITEM", help="Say what keeps this item, by ID or title, below the first.")
+@click.option("--without", multiple=True, metavar="ITEM...", help="Show the list without these items.")
+@_plugin_option
+@_json_option
+def explain(
+    run: str,
+    user: str,
+    why_not: str | None,
+    without: Sequence[str],
+    plugin_files: Sequence[str],
+    as_json: bool,
+) -> None:
+    """Show one user's recommendations and explanations.
+
+    RUN is a run's folder.
+    """
     from cfxkit.api.views import Inspector
     from cfxkit.cli import answers
 
-    inspector = Inspector(options.run, plugins=options.plugin)
-    answer = inspector.user(options.user)
-    why_not = None if options.why_not is None else inspector.why_not(answer.user, options.why_not)
-    what_if = inspector.what_if(answer.user, options.without) if options.without else None
-    alternatives = [] if why_not or what_if else inspector.alternatives(answer)
-    if options.json:
-        asked: dict[str, Any] = {"alternatives": alternatives, "why_not": why_not, "what_if": what_if}
+    inspector = Inspector(run, plugins=plugin_files)
+    answer = inspector.user(user)
+    why_not_answer = None if why_not is None else inspector.why_not(answer.user, why_not)
+    what_if_answer = inspector.what_if(answer.user, list(without)) if without else None
+    alternatives = [] if why_not_answer or what_if_answer else inspector.alternatives(answer)
+    if as_json:
+        asked = {"alternatives": alternatives, "why_not": why_not_answer, "what_if": what_if_answer}
         show_json(attrs.asdict(answer) | asked)
         return
     answers.show_user(answer, alternatives, inspector.data)
-    if why_not:
-        answers.show_why_not(why_not, inspector.data)
-    if what_if:
-        answers.show_what_if(what_if, inspector.data)
+    if why_not_answer:
+        answers.show_why_not(why_not_answer, inspector.data)
+    if what_if_answer:
+        answers.show_what_if(what_if_answer, inspector.data)
 
 
-def serve(options: Namespace) -> None:
-    llm = dict(map(parse_override, options.llm)) or None
-    functions.serve(options.run, port=options.port, llm=llm, plugins=options.plugin)
+@cli.command()
+@click.argument("run")
+@click.option("--port", type=int, metavar="PORT", help="Default: 8750, or any free one if that is taken.")
+@click.option(
+    "--llm", multiple=True, metavar="KEY=VALUE", help="An [llm] setting, for ranking edited reasons."
+)
+@_plugin_option
+def serve(run: str, port: int | None, llm: Sequence[str], plugin_files: Sequence[str]) -> None:
+    """Serve the interactive explorer, on loopback.
+
+    RUN is a run's folder.
+    """
+    functions.serve(run, port=port, llm=_overrides(llm) or None, plugins=plugin_files)
 
 
-def compare(options: Namespace) -> None:
+@cli.command()
+@click.argument("first", metavar="RUN")
+@click.argument("others", metavar="RUN...", nargs=-1, required=True)
+@click.option("--export", "export_folder", metavar="DIR", help="Also write the tables as CSV and LaTeX.")
+@_json_option
+def compare(first: str, others: Sequence[str], export_folder: str | None, as_json: bool) -> None:
+    """Compare runs, with paired tests against the first."""
     from cfxkit.cli.runs import show_comparison
     from cfxkit.report import exporting
     from cfxkit.results import comparing
 
-    comparison = comparing.compare([options.first, *options.others])
-    if options.export:
-        exporting.export_comparison(comparison, options.export)
-    (show_json if options.json else show_comparison)(comparison)
+    comparison = comparing.compare([first, *others])
+    if export_folder:
+        exporting.export_comparison(comparison, export_folder)
+    if as_json:
+        show_json(comparison)
+    else:
+        show_comparison(comparison)
 
 
-def export(options: Namespace) -> None:
+@cli.command()
+@click.argument("run")
+@click.argument("folder", metavar="DIR")
+def export(run: str, folder: str) -> None:
+    """Write a run's report, tables and figures as files.
+
+    RUN is a run's folder, and DIR a new or empty folder.
+    """
     from cfxkit.report import exporting
 
-    say(*map(str, exporting.export(options.run, options.folder)))
+    files = exporting.export(run, folder)
+    say(*map(str, files))
 
 
-def plugins(options: Namespace) -> None:
+@cli.command()
+@_json_option
+def plugins(as_json: bool) -> None:
+    """List the installed components and their options."""
     from cfxkit.cli.listings import show_components
     from cfxkit.pipeline.schema import describe_components
 
     registry = Registry()
-    (show_json if options.json else show_components)(describe_components(registry))
+    components = describe_components(registry)
+    if as_json:
+        show_json(components)
+    else:
+        show_components(components)
     for failure in registry.failures:
         complain(failure)
 
 
-def new_plugin(options: Namespace) -> None:
-    folder = functions.new_plugin(options.name, options.kind)
+@cli.command()
+@click.argument("name")
+@click.option("--kind", required=True, metavar="KIND", help=f"One of {', '.join(KINDS)}.")
+def new_plugin(name: str, kind: str) -> None:
+    """Create an installable, tested plugin.
+
+    NAME is that of its folder, and of the component in pipelines.
+    """
+    folder = functions.new_plugin(name, kind)
     steps = [f"cd {shlex.quote(str(folder))}", "pip install -e .", "pytest", "cfxkit run pipeline.toml"]
-    say(f"Created {folder}, a {options.kind}. Next:", *(f"  {step}" for step in steps))
+    say(f"Created {folder}, a {kind}. Next:", *(f"  {step}" for step in steps))
 
 
-def schema(options: Namespace) -> None:
+@cli.command()
+def schema() -> None:
+    """Print the JSON Schema of pipeline files.
+
+    It includes the installed components.
+    """
     from cfxkit.pipeline.schema import pipeline_schema
 
     show_json(pipeline_schema(Registry()))
 
 
-def cache(options: Namespace) -> None:
+@cli.group(invoke_without_command=True)
+@click.pass_context
+def cache(context: click.Context) -> None:
+    """Show the cache's size, or prune it."""
+    from cfxkit.base.pruning import cache_contents
+    from cfxkit.cli.listings import show_cache
+
+    if context.invoked_subcommand is None:
+        show_cache(cache_contents(), freed=None)
+
+
+@cache.command()
+@click.option("--older-than", type=float, metavar="DAYS", help="Only those unused for so long.")
+@click.option("--keep-gb", type=float, metavar="GB", help="Only down to this size, oldest first.")
+@click.option("--embeddings", is_flag=True, help="Also all embeddings.")
+@click.option("--answers", is_flag=True, help="Also all LLM answers, which may have been paid for.")
+def prune(older_than: float | None, keep_gb: float | None, embeddings: bool, answers: bool) -> None:
+    """Delete cached stages, by default all of them."""
     from cfxkit.base.pruning import cache_contents, prune_cache
     from cfxkit.cli.listings import show_cache
 
-    limits = {
-        name: getattr(options, name)
-        for name in ("older_than", "keep_gb", "embeddings", "answers")
-        if name in options
-    }
-    freed = prune_cache(**limits) if limits else None
+    freed = prune_cache(older_than=older_than, keep_gb=keep_gb, embeddings=embeddings, answers=answers)
     show_cache(cache_contents(), freed)
 
 
-def report_failure(error: ComponentError) -> None:
-    """A plugin's author needs its traceback, and its user the line after it."""
-    if error.__cause__:
-        complain("".join(traceback.format_exception(error.__cause__)), "dim")
-    complain(f"Error: {error}")
+def _overrides(settings: Iterable[str]) -> dict[str, Any]:
+    return dict(map(parse_override, settings))

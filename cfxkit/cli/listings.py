@@ -20,9 +20,11 @@ def show_components(components: list[dict[str, Any]]) -> None:
     lines = []
     for kind, group in itertools.groupby(components, lambda component: component["kind"]):
         lines.append(text(kind, "bold underline"))
-        for own in group:
-            lines.append(text(f"  {own['name']}", "bold") + text(f" ({own['package']}) {own['summary']}"))
-            lines += [text(f"      {_option_line(*entry)}", "dim") for entry in own["options"].items()]
+        for component in group:
+            name = text(f"  {component['name']}", "bold")
+            lines.append(name + text(f" ({component['package']}) {component['summary']}"))
+            for option_name, option in component["options"].items():
+                lines.append(text(f"      {_option_line(option_name, option)}", "dim"))
     console().print(Text("\n").join(lines), soft_wrap=True)
 
 
@@ -38,5 +40,7 @@ def show_cache(parts: "list[CachePart]", freed: int | None) -> None:
 
 def _option_line(name: str, option: dict[str, Any]) -> str:
     default = "" if option["default"] is None else f" = {json.dumps(option['default'])}"
-    shown = default if len(default) <= _LONGEST_DEFAULT else f"{default[:_LONGEST_DEFAULT]}..."
-    return f"{name}{shown} ({option['type']}{', required' if option['required'] else ''}) {option['doc']}"
+    if len(default) > _LONGEST_DEFAULT:
+        default = f"{default[:_LONGEST_DEFAULT]}..."
+    required = ", required" if option["required"] else ""
+    return f"{name}{default} ({option['type']}{required}) {option['doc']}"
