@@ -1,7 +1,6 @@
 """Hashes of code, by its source files and by the versions of the libraries that it uses."""
 
 import functools
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -57,7 +56,8 @@ class Code:
             distributions |= {need for name in distributions for need in _requirements(name)}
         name = [component_class.__module__, component_class.__qualname__]
         digest = fingerprint(name, sources.files, _versions(distributions))
-        return cls(digest, sorted(sources.files), next(iter(sources.gaps), None), _why_outdated(sources))
+        unknown = sources.gaps[0] if sources.gaps else None
+        return cls(digest, sorted(sources.files), unknown, _why_outdated(sources))
 
 
 def _is_importable(cls: type) -> bool:
@@ -92,13 +92,20 @@ def _distributions(package: str) -> list[str]:
 
 
 def _requirements(distribution: str) -> list[str]:
-    needs = [need for need in metadata.requires(distribution) or () if "extra" not in need.partition(";")[2]]
-    return [re.split(r"[^\w.-]", need)[0] for need in needs]
+    """The names of what it needs on this platform, without its extras."""
+    from packaging.requirements import Requirement
+
+    names = []
+    for text in metadata.requires(distribution) or ():
+        requirement = Requirement(text)
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            names.append(requirement.name)
+    return names
 
 
 def _versions(distributions: Iterable[str]) -> dict[str, str]:
     versions = {}
     for name in distributions:
-        with suppress(metadata.PackageNotFoundError):  # it is needed only on other platforms
+        with suppress(metadata.PackageNotFoundError):  # it may have been installed without its dependencies
             versions[name] = metadata.version(name)
     return versions

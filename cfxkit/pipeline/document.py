@@ -22,7 +22,8 @@ def read_document(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Write Windows paths in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        has_bad_escape = "\\" in str(error) or "hex" in str(error)
+        hint = " Write Windows paths in single quotes." if has_bad_escape else ""
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
@@ -61,7 +62,9 @@ def _set(node: Any, steps: list[str], value: Any, key: str) -> Any:
         return value
     step, *rest = steps
     if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
-        return [_set(entry, rest, value, key) if at == int(step) else entry for at, entry in enumerate(node)]
+        entries = list(node)
+        entries[int(step)] = _set(node[int(step)], rest, value, key)
+        return entries
     if isinstance(node, str | type):
         node = {"use": node}
     if not isinstance(node, Mapping):

@@ -1,4 +1,4 @@
-"""Options: how components declare them, and how a table from the pipeline becomes them, strictly."""
+"""How a table from the pipeline becomes a component's options, strictly."""
 
 import math
 import types
@@ -11,9 +11,32 @@ import attrs
 import msgspec
 
 from cfxkit.base.errors import InputError, suggest
-from cfxkit.base.options import EmbedderName, Folder, Frame, MethodName, is_frame, resolve_model_name
+from cfxkit.base.options import (
+    REQUIRED,
+    EmbedderName,
+    Folder,
+    Frame,
+    MethodName,
+    is_frame,
+    resolve_model_name,
+)
 
 _T = TypeVar("_T")
+_TYPE_NAMES = {
+    int: "integer",
+    float: "number",
+    str: "string",
+    bool: "boolean",
+    Path: "path",
+    Frame: "DataFrame",
+    Folder: "folder",
+    MethodName: "method name",
+    EmbedderName: "model name",
+}
+
+
+class RecordedPath(str):
+    """A path that a finished run was given. It need not exist any more."""
 
 
 class Problems:
@@ -76,19 +99,21 @@ def build(cls: type[_T], table: Mapping[str, Any], key: str, folder: Path, probl
                     field.validator(None, field, values[field.name])
             except (ValueError, TypeError) as error:
                 problems.add(name, str(error.args[0]))
-        elif field.default is attrs.NOTHING:
-            problems.add(name, f"missing. {field.metadata.get('doc', '')}".strip())
+        elif field.default is REQUIRED:
+            doc = field.metadata.get("doc", "")
+            problems.add(name, f"missing. {doc}".strip())
     if len(problems.found) == before:
         try:
             return cls(**values)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, FileNotFoundError) as error:
             problems.add(key, str(error))
     return None
 
 
 def describe_type(hint: Any) -> str:
     """A type in the words of a TOML file."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if origin is Literal:
         return " or ".join(map(repr, arguments))
     if origin in (typing.Union, types.UnionType):
@@ -97,14 +122,7 @@ def describe_type(hint: Any) -> str:
         return f"list of {describe_type(arguments[0])}"
     if origin is dict:
         return f"table of {describe_type(arguments[1])}"
-    words = {int: "integer", float: "number", str: "string", bool: "boolean", Path: "path"}
-    return {
-        **words,
-        Frame: "DataFrame",
-        Folder: "folder",
-        MethodName: "method name",
-        EmbedderName: "model name",
-    }.get(hint, str(hint))
+    return _TYPE_NAMES.get(hint, str(hint))
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
@@ -112,18 +130,33 @@ def alternatives(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
 
 
+def takes_path(hint: Any) -> bool:
+    """Whether an option of this type may name a file or a folder."""
+    members = alternatives(hint)
+    return Path in members or Folder in members
+
+
+def _check_path(path: Path, takes_file: bool, takes_folder: bool) -> None:
+    if path.is_dir():
+        if not takes_folder:
+            raise ValueError(f"{path} is a folder, not a file.")
+    elif path.is_file():
+        if not takes_file:
+            raise ValueError(f"{path} is not a folder.")
+    else:
+        wanted = "file" if takes_file else "folder"
+        raise ValueError(f"no such {wanted}: {path}")
+
+
 def _convert(value: Any, hint: Any, folder: Path) -> Any:
     members = alternatives(hint)
     if Frame in members and is_frame(value):
         return value
-    if (Path in members or Folder in members) and isinstance(value, str | Path):
+    if isinstance(value, RecordedPath):
+        return folder / Path(value).expanduser()
+    if takes_path(hint) and isinstance(value, str | Path):
         path = folder / Path(value).expanduser()
-        if not (path.is_file() or path.is_dir()):
-            raise ValueError(f"no such {'file' if Path in members else 'folder'}: {path}")
-        if (Folder if path.is_dir() else Path) not in members:
-            raise ValueError(
-                f"{path} is a folder, not a file." if path.is_dir() else f"{path} is not a folder."
-            )
+        _check_path(path, takes_file=Path in members, takes_folder=Folder in members)
         return path
     if EmbedderName in members and isinstance(value, str):
         return resolve_model_name(value, folder)

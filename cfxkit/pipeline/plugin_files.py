@@ -91,7 +91,8 @@ def _unload(package: str) -> None:
 
 def class_in(module: ModuleType, name: str) -> type:
     """Raises LookupError."""
-    if isinstance(cls := getattr(module, name, None), type):
+    cls = getattr(module, name, None)
+    if isinstance(cls, type):
         return cls
     defined = [
         key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__

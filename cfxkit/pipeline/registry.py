@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -35,8 +34,9 @@ def require(versions: str) -> None:
     """Refuse to load a plugin on a cfxkit that does not match `versions`, such as ">=0.3"."""
     from packaging.specifiers import SpecifierSet
 
-    if not SpecifierSet(versions).contains(own := version("cfxkit"), prereleases=True):
-        raise ImportError(f"it needs cfxkit{versions}, and this is cfxkit {own}")
+    installed = version("cfxkit")
+    if not SpecifierSet(versions).contains(installed, prereleases=True):
+        raise ImportError(f"it needs cfxkit{versions}, and this is cfxkit {installed}")
 
 
 class Registry:
@@ -47,7 +47,9 @@ class Registry:
         self.failures: list[str] = []
         self._files: dict[str, ModuleType] = {}
         checked_version = functools.cache(_checked_version)
-        for point in sorted(entry_points(group="cfxkit") if points is None else points, key=lambda p: p.name):
+        if points is None:
+            points = entry_points(group="cfxkit")
+        for point in sorted(points, key=lambda point: point.name):
             try:
                 release = checked_version(point.dist) if point.dist else ""
                 with redirect_stdout(sys.stderr):  # standard output is for results
@@ -66,7 +68,8 @@ class Registry:
             try:
                 if isinstance(plugin, str | os.PathLike):
                     name = Path(plugin).name
-                    plugin = registry._files[name] = load_file(Path(plugin).absolute())
+                    plugin = load_file(Path(plugin).absolute())
+                    registry._files[name] = plugin
                 registry.add(plugin, name)
             except (LookupError, TypeError, pluggy.PluginValidationError) as error:
                 raise InputError(f"The plugin {name}: {error}") from None
@@ -80,13 +83,13 @@ class Registry:
         manager.check_pending()
         found = [
             Registration(kind, name, cls, package, release)
-            for kind, own in KINDS.items()
-            for components in getattr(manager.hook, own.hook)()
+            for kind, definition in KINDS.items()
+            for components in getattr(manager.hook, definition.hook)()
             for name, cls in components.items()
         ]
         for registration in found:
-            if not (isinstance(registration.cls, type) and attrs.has(registration.cls)):
-                raise TypeError(f"the {registration.kind} {registration.name!r} is not an attrs class")
+            if not isinstance(registration.cls, type):
+                raise TypeError(f"the {registration.kind} {registration.name!r} is not a class")
         self.components += found
 
     def of_kind(self, kind: str) -> list[Registration]:
@@ -112,9 +115,11 @@ class Registry:
 
     def of_class(self, kind: str, cls: type) -> Registration:
         """As a plugin registered it, or else under its own name."""
-        own = next((known for known in self.of_kind(kind) if known.cls is cls), None)
+        for known in self.of_kind(kind):
+            if known.cls is cls:
+                return known
         name = getattr(cls, "name", None)
-        return own or Registration(
+        return Registration(
             metric_kind(cls) if kind == METRIC else kind,
             name if isinstance(name, str) else cls.__name__,
             cls,
@@ -136,6 +141,15 @@ def _checked_version(distribution: Distribution) -> str:
     """Its needs are checked before it is imported, as an import would fail less clearly."""
     metadata = distribution.metadata
     for need in metadata.get_all("Requires-Dist") or ():
-        if own := re.fullmatch(r"cfxkit\s*(?:\[.*\])?\s*\(?([<>=!~][^;)]*)\)?", need, re.IGNORECASE):
-            require(own[1])
+        if need.lower().startswith("cfxkit"):  # only then is the parser worth its import
+            _check_requirement(need)
     return metadata["Version"]
+
+
+def _check_requirement(text: str) -> None:
+    from packaging.requirements import Requirement
+
+    requirement = Requirement(text)
+    applies = requirement.marker is None or requirement.marker.evaluate({"extra": ""})
+    if requirement.name.lower() == "cfxkit" and applies:
+        require(str(requirement.specifier))

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from cfxkit.base.errors import InputError
+from cfxkit.base.options import REQUIRED
 from cfxkit.pipeline.component import Component
-from cfxkit.pipeline.options import alternatives, option_fields
+from cfxkit.pipeline.options import RecordedPath, alternatives, option_fields, takes_path
 from cfxkit.pipeline.registry import Registry
 from cfxkit.pipeline.validation import Reader
 
@@ -23,24 +24,39 @@ def make_component(
     reader = Reader(registry or Registry(), Path().resolve())
     reader.read_llm(_set_only(llm or {}))
     reader.on_offer = frozenset(on_offer)
-    component: Component[Any] = reader.component(
-        kind, _set_only(value) if isinstance(value, Mapping) else value, kind
-    )
+    if isinstance(value, Mapping):
+        value = _set_only(value)
+    component: Component[Any] = reader.component(kind, value, kind)
     reader.problems.raise_any(where)
     return component
 
 
 def restore_recommender(saved: Any, registry: Registry) -> Component[Any]:
-    """From an object, or from a manifest's table less its files, as the run's folder holds what they gave."""
+    """From an object, or from a manifest's table."""
     if isinstance(saved, Mapping):
         try:
-            options = option_fields(registry.find("recommender", saved["use"]).cls)
+            cls = registry.find("recommender", saved["use"]).cls
         except LookupError as error:
             raise InputError(
                 f"Pass the run's recommender again, as recommender= or plugins=: {error}"
             ) from None
-        saved = {**saved, **{field.name: None for field, hint in options if Path in alternatives(hint)}}
+        saved = _without_need_of_files(saved, cls)
     return make_component("recommender", saved, registry=registry, where="The run's settings")
+
+
+def _without_need_of_files(saved: Mapping[str, Any], cls: type) -> dict[str, Any]:
+    """The run's folder holds what the recommender's files gave, so the run opens without them.
+
+    An optional file is left unset. Any other path is passed on as recorded, whether or not it exists.
+    """
+    table = dict(saved)
+    for field, hint in option_fields(cls):
+        value = table.get(field.name)
+        if Path in alternatives(hint) and field.default is not REQUIRED:
+            table[field.name] = None
+        elif takes_path(hint) and isinstance(value, str):
+            table[field.name] = RecordedPath(value)
+    return table
 
 
 def restore_generator(

@@ -8,7 +8,7 @@ import attrs
 import msgspec
 
 from cfxkit.base.devices import DeviceChoice
-from cfxkit.base.options import Folder, Frame
+from cfxkit.base.options import REQUIRED, Folder, Frame
 from cfxkit.components.hooks import KINDS, METRIC
 from cfxkit.llm.settings import LLMSettings
 from cfxkit.models.trials import RetrainSettings
@@ -67,33 +67,44 @@ def _table(properties: Schema, required: list[str]) -> Schema:
 def _component(kind: str, registry: Registry) -> Schema:
     forms: list[Schema] = [_FILE, {"type": "object", "properties": {"use": _FILE}, "required": ["use"]}]
     for known in registry.of_kind(kind):
-        if not unreadable_options(known.cls):
-            name = {"const": known.name, "description": summary_of(known.cls)}
-            table = _options(known.cls, use=name)
-            forms += [table] if table["required"] else [name, table]
-            table["required"] += [] if (kind, known.name) == ("dataset", DEFAULT_SOURCE) else ["use"]
+        if unreadable_options(known.cls):
+            continue
+        name = {"const": known.name, "description": summary_of(known.cls)}
+        table = _options(known.cls, use=name)
+        if not table["required"]:
+            forms.append(name)
+        if (kind, known.name) != ("dataset", DEFAULT_SOURCE):
+            table["required"].append("use")
+        forms.append(table)
     return {"anyOf": forms}
 
 
 def _options(cls: type, **given: Schema) -> Schema:
     fields = [(field, hint) for field, hint in option_fields(cls) if field.name not in given]
-    required = [field.name for field, _ in fields if field.default is attrs.NOTHING]
+    required = [field.name for field, _ in fields if field.default is REQUIRED]
     return _table(given | {field.name: _option(field, hint) for field, hint in fields}, required)
 
 
 def _option(field: "attrs.Attribute[Any]", hint: Any) -> Schema:
-    members = dict.fromkeys(
-        str if own in (Path, Folder) else own for own in alternatives(hint) if own not in (type(None), Frame)
-    )
-    types, described = list(map(_type, members)), describe_option(field, hint)
+    types = [_type(member) for member in _types_in_toml(hint)]
     schema = types[0] if len(types) == 1 else {"anyOf": types or [{}]}
-    checks = getattr(getattr(field.validator, "validator", None), "_validators", [field.validator])
-    schema |= {_BOUNDS[check.compare_op]: check.bound for check in checks if hasattr(check, "compare_op")}
-    return schema | {
-        key: described[own]
-        for key, own in (("description", "doc"), ("default", "default"))
-        if described[own] not in (None, "")
-    }
+    # A field that `option` did not make has at most its validator.
+    for check in field.metadata.get("checks", [field.validator]):
+        if hasattr(check, "compare_op"):
+            schema[_BOUNDS[check.compare_op]] = check.bound
+    described = describe_option(field, hint)
+    if described["doc"]:
+        schema["description"] = described["doc"]
+    if described["default"] not in (None, ""):
+        schema["default"] = described["default"]
+    return schema
+
+
+def _types_in_toml(hint: Any) -> list[Any]:
+    """TOML has no None and no DataFrame, and writes a path as a string."""
+    members = [member for member in alternatives(hint) if member not in (type(None), Frame)]
+    written = [str if member in (Path, Folder) else member for member in members]
+    return list(dict.fromkeys(written))
 
 
 def _type(hint: Any) -> Schema:
@@ -127,7 +138,7 @@ def summary_of(cls: type) -> str:
 
 def describe_option(field: "attrs.Attribute[Any]", hint: Any) -> dict[str, Any]:
     default: Any = field.default
-    required = default is attrs.NOTHING
+    required = default is REQUIRED
     if hasattr(default, "factory"):
         default = None if default.takes_self else default.factory()
     return {

@@ -84,7 +84,8 @@ def locations(package: str) -> list[Path]:
     if module := sys.modules.get(package):
         places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
     elif spec := importlib.util.find_spec(package):
-        places = spec.submodule_search_locations or [spec.has_location and spec.origin]
+        file = spec.origin if spec.has_location else None
+        places = spec.submodule_search_locations or [file]
     else:
         places = []
     return [Path(place) for place in places if place]
