@@ -59,9 +59,9 @@ def write_starter(
     log, data = read or _read(source)
 
     recommender = "ease" if data.n_items <= _MOST_ITEMS_FOR_EASE else "itemknn"
-    lines = ["seed = 0", "", "[data]", f"interactions = {_toml(_from(out, interactions))}"]
+    lines = ["seed = 0", "", "[data]", f"interactions = {_toml(_path_as_written(out, interactions))}"]
     if items:
-        lines.append(f"items = {_toml(_from(out, items))}")
+        lines.append(f"items = {_toml(_path_as_written(out, items))}")
     # The given columns include any role that is to have none.
     chosen = {**columns, **log.columns}
     pairs = ", ".join(f"{role} = {_toml(name)}" for role, name in chosen.items())
@@ -88,12 +88,15 @@ def _read(source: Any) -> tuple[Log, Dataset]:
     return log, prepare_log(log, source)
 
 
-def _from(pipeline: Path, path: Path) -> str:
+def _path_as_written(pipeline: Path, path: Path) -> str:
     """Relative where the file lies under the pipeline's folder, so that the two can move together."""
     path = path.expanduser().absolute()
     folder = pipeline.absolute().parent
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+    if path.is_relative_to(folder):
+        path = path.relative_to(folder)
+    return path.as_posix()
 
 
-def _toml(value: Any) -> str:
+def _toml(value: str | int) -> str:
+    """One value. A TOML library writes whole files, without comments or a one-line table of columns."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -46,13 +46,15 @@ def pad(rows: Sequence[NDArray[_Scalar]], fill: float = 0) -> NDArray[_Scalar]:
 
 def among(items: Indices, few: Sequence[int]) -> Mask:
     """`np.isin`, without the overhead that is most of its time on one user's history."""
-    return np.isin(items, few) if len(few) > _FEW else np.asarray(np.equal.outer(few, items).any(0))
+    if len(few) > _FEW:
+        return np.isin(items, few)
+    return np.asarray(np.equal.outer(few, items).any(0))
 
 
 def stable_order(keys: Indices) -> Indices:
     """A stable argsort of indices along the last axis. Sorting packed keys is several times faster."""
     shift = keys.shape[-1].bit_length()
-    order: Indices = np.sort((keys.astype(np.int64) << shift) | np.arange(keys.shape[-1])) & (
-        (1 << shift) - 1
-    )
+    packed = (keys.astype(np.int64) << shift) | np.arange(keys.shape[-1])
+    position_bits = (1 << shift) - 1
+    order: Indices = np.sort(packed) & position_bits
     return order

@@ -12,7 +12,8 @@ from attrs import frozen
 from cfxkit.base.errors import InputError, is_full_disk
 from cfxkit.base.hashing import fingerprint
 
-STAGES, DOWNLOADS = "stages", "downloads"
+STAGES = "stages"
+DOWNLOADS = "downloads"
 _CHECKSUM = "checksum"
 
 

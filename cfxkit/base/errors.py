@@ -9,7 +9,7 @@ _MOST_NAMES_LISTED = 20
 
 
 class InputError(Exception):
-    """A mistake in the user's pipeline, data or arguments. The message says how to mend it."""
+    """A mistake in the user's pipeline, data or arguments. The message says how to fix it."""
 
 
 class ColumnError(InputError):
@@ -17,7 +17,10 @@ class ColumnError(InputError):
 
     def __init__(self, cause: str, advice: str, table: str, roles: Sequence[str]) -> None:
         super().__init__(cause, advice, table, roles)
-        self.cause, self.advice, self.table, self.roles = cause, advice, table, roles
+        self.cause = cause
+        self.advice = advice
+        self.table = table
+        self.roles = roles
 
     def __str__(self) -> str:
         return f"{self.cause} {self.advice}"
@@ -54,7 +57,8 @@ def in_stage(name: str, method: str | None = None) -> Iterator[None]:
     try:
         yield
     except ComponentError as error:
-        error.stage = error.stage or f"{name!r}" + (f" of the method {method!r}" if method else "")
+        if not error.stage:
+            error.stage = f"{name!r} of the method {method!r}" if method else repr(name)
         raise
 
 
@@ -70,4 +74,5 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if not spellings:
         return "There is nothing to choose from here."
     listed = ", ".join(map(repr, list(spellings.values())[:_MOST_NAMES_LISTED]))
-    return f"Choose from {listed}{', ...' if len(spellings) > _MOST_NAMES_LISTED else '.'}"
+    ending = ", ..." if len(spellings) > _MOST_NAMES_LISTED else "."
+    return f"Choose from {listed}{ending}"

@@ -23,7 +23,8 @@ def pack(fields: Mapping[str, Any]) -> bytes:
 
 def unpack(source: Path | bytes) -> dict[str, Any]:
     """What `pack` was given, from its bytes or from a file that holds them."""
-    arrays = (
-        safetensors.numpy.load(source) if isinstance(source, bytes) else safetensors.numpy.load_file(source)
-    )
+    if isinstance(source, bytes):
+        arrays = safetensors.numpy.load(source)
+    else:
+        arrays = safetensors.numpy.load_file(source)
     return {**json.loads(arrays.pop(_TEXT).tobytes()), **arrays}

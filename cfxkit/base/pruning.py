@@ -45,11 +45,10 @@ def cache_contents() -> list[CachePart]:
     if archives := list((cache_folder() / DOWNLOADS).glob("*.zip")):
         parts.append(CachePart(DOWNLOADS, len(archives), _size(cache_folder() / DOWNLOADS)))
     stores = {"embeddings": Store(EMBEDDINGS), "LLM answers": Store(ANSWERS)}
-    return parts + [
-        CachePart(name, store.count(), _size(store.path))
-        for name, store in stores.items()
-        if store.path.exists()
-    ]
+    for name, store in stores.items():
+        if store.path.exists():
+            parts.append(CachePart(name, store.count(), _size(store.path)))
+    return parts
 
 
 @_reporting_failure("prune")
@@ -76,7 +75,8 @@ def prune_cache(
     cutoff = time.time() - (older_than or 0) * _SECONDS_A_DAY
     freed = 0
     for entry, size in zip(entries, sizes, strict=True):
-        if (keep_gb is None or freed < excess) and _last_use(entry) <= cutoff and _delete(entry):
+        over_limit = keep_gb is None or freed < excess
+        if over_limit and _last_use(entry) <= cutoff and _delete(entry):
             freed += size
     for store, wanted in ((Store(EMBEDDINGS), embeddings), (Store(ANSWERS), answers)):
         if wanted and store.path.exists():
@@ -89,10 +89,8 @@ def prune_cache(
 def _entries() -> list[Entry]:
     """Only what has the form of a stage's name, as the folder may be shared with other files."""
     found = (cache_folder() / STAGES).glob("*-" + "[0-9a-f]" * _KEY_LENGTH + "*")
-    return [
-        Entry(folder)
-        for folder in {path.with_suffix("") for path in found if path.suffix in ("", ".parts", ".lock")}
-    ]
+    folders = {path.with_suffix("") for path in found if path.suffix in ("", ".parts", ".lock")}
+    return [Entry(folder) for folder in folders]
 
 
 def _delete(entry: Entry) -> bool:
@@ -120,5 +118,6 @@ def _size(*paths: Path) -> int:
     for path in paths:
         for file in (path, *path.rglob("*")):
             with suppress(OSError):  # a run may just have deleted it
-                total += file.stat().st_size if file.is_file() else 0
+                if file.is_file():
+                    total += file.stat().st_size
     return total

@@ -13,7 +13,8 @@ from cfxkit.base.cache import cache_folder, claim
 from cfxkit.base.errors import InputError
 
 _T = TypeVar("_T")
-ANSWERS, EMBEDDINGS = "llm", "embeddings"
+ANSWERS = "llm"
+EMBEDDINGS = "embeddings"
 _WAIT_SECONDS = 120
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _TABLES = (
@@ -33,8 +34,12 @@ class Store:
         wanted = list(keys)
 
         def read(database: sqlite3.Connection) -> dict[str, bytes]:
-            rows = (database.execute(f"{_READ} WHERE key = ?", [key]).fetchone() for key in wanted)
-            return {row[0]: row[1] for row in rows if row and _is_whole(*row[1:])}
+            values = {}
+            for key in wanted:
+                for _, value, checksum in database.execute(f"{_READ} WHERE key = ?", [key]):
+                    if _is_whole(value, checksum):
+                        values[key] = value
+            return values
 
         return self._transact(read)
 
@@ -43,17 +48,13 @@ class Store:
         self._transact(lambda database: _write(database, values))
 
     def count(self) -> int:
-        return int(
-            self._transact(lambda database: database.execute("SELECT count(*) FROM entries").fetchone()[0])
-        )
+        row = self._transact(lambda database: database.execute("SELECT count(*) FROM entries").fetchone())
+        return int(row[0])
 
     def clear(self) -> None:
         """In place, as another run may have the file open."""
-        self._transact(
-            lambda database: database.executescript(
-                "BEGIN; DELETE FROM entries; DELETE FROM checksums; COMMIT; VACUUM"
-            )
-        )
+        script = "BEGIN; DELETE FROM entries; DELETE FROM checksums; COMMIT; VACUUM"
+        self._transact(lambda database: database.executescript(script))
 
     def claim(self, key: str) -> AbstractContextManager[None]:
         """Keeps everyone else from computing the same value."""

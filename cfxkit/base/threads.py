@@ -21,7 +21,8 @@ def spread(work: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> list[_Resul
     """`work(job)` for each job, in order, on as many threads as torch may use."""
     if hasattr(_worker, "cancelled"):
         return [work(job) for job in jobs]
-    threads, cancelled = torch.get_num_threads(), threading.Event()
+    threads = torch.get_num_threads()
+    cancelled = threading.Event()
     pool = ThreadPoolExecutor(threads, initializer=_start_worker, initargs=(cancelled,))
     try:
         return list(pool.map(work, jobs))
@@ -48,7 +49,7 @@ def _start_worker(cancelled: threading.Event) -> None:
 
 @contextmanager
 def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    """For code that draws from it, such as a layer's constructor. Its state is put back afterwards."""
+    """Seeds torch's global generator, which a layer's constructor draws from, and restores it afterwards."""
     gpus = [torch.cuda.current_device()] if device == "cuda" else []
     with torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)

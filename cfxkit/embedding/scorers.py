@@ -58,8 +58,8 @@ class ModuleScorer:
         return self._differentiate(*self._for_users(vectors, items), by=0)
 
     def item_jacobian(self, vectors: Tensor, users: Tensor) -> Tensor:
-        own = vectors[:, None].expand(-1, users.shape[1], -1)
-        return self._differentiate(self.user_vectors[users].to(vectors.dtype), own, by=1)[1]
+        items = vectors[:, None].expand(-1, users.shape[1], -1)
+        return self._differentiate(self.user_vectors[users].to(vectors.dtype), items, by=1)[1]
 
     def _for_users(self, vectors: Tensor, items: Tensor | None) -> tuple[Tensor, Tensor]:
         others = self.item_vectors.expand(len(vectors), -1, -1) if items is None else self.item_vectors[items]
@@ -67,7 +67,8 @@ class ModuleScorer:
 
     def _differentiate(self, users: Tensor, items: Tensor, by: int) -> tuple[Tensor, Tensor]:
         def total(users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-            return (scores := self._pairs(users, items)).sum(), scores
+            scores = self._pairs(users, items)
+            return scores.sum(), scores
 
         gradients, scores = torch.func.grad(total, by, has_aux=True)(users.contiguous(), items.contiguous())
         return scores, gradients.mT
@@ -75,9 +76,10 @@ class ModuleScorer:
     def _pairs(self, users: Tensor, items: Tensor) -> Tensor:
         """From vectors [B, n, D] to scores [B, n]."""
         tables = {}
-        for vectors, own in ((users, self.user_tables), (items, self.item_tables)):
-            parts = torch.split(vectors.flatten(0, 1), [table[0].numel() for table in own.values()], 1)
-            for (name, table), part in zip(own.items(), parts, strict=True):
+        for vectors, side_tables in ((users, self.user_tables), (items, self.item_tables)):
+            widths = [table[0].numel() for table in side_tables.values()]
+            parts = torch.split(vectors.flatten(0, 1), widths, 1)
+            for (name, table), part in zip(side_tables.items(), parts, strict=True):
                 tables[name] = part.reshape(-1, *table.shape[1:]).to(table.dtype)
         rows = torch.arange(users.shape[0] * users.shape[1])
         with self._lock:

@@ -17,7 +17,8 @@ class Epd:
     """Expected popularity deviation: the mean squared gap between a set's and its history's popularity."""
 
     def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Floats:
-        data, (items, owners) = context.data, _removed(outcomes)
+        data = context.data
+        items, owners = _removed(outcomes)
         of_sets = np.bincount(owners, data.popularity[items]) / np.bincount(owners)
         return np.square(of_sets - data.history_popularity[[outcome.user for outcome in outcomes]])
 
@@ -71,6 +72,7 @@ class Pjs(_Histograms):
     """The Jensen-Shannon distance, from 0 to 1, between the popularity of histories and of sets."""
 
     def summarise(self, means: Floats) -> Floats:
+        # SciPy's `jensenshannon` gives NaN where rounding leaves the divergence just below zero.
         from scipy.special import rel_entr
 
         histories, sets = self.distributions(means)
@@ -92,7 +94,8 @@ class Gini:
 
     def summarise(self, means: Floats) -> Floats:
         count = means.shape[-1]
-        gini: Floats = np.sort(means) @ (2 * np.arange(count) - count + 1) / (count * means.sum(-1))
+        weights = 2 * np.arange(count) - count + 1
+        gini: Floats = np.sort(means) @ weights / (count * means.sum(-1))
         return gini
 
 

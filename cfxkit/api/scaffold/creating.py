@@ -32,13 +32,15 @@ def create_plugin(folder: Path, kind: str) -> Path:
     words = re.split("[-_]", re.sub("^cfxkit[-_]", "", name.lower()))
     # The prefix keeps a plugin called `random` or `test` from hiding another module.
     package = "_".join(["cfxkit", *words])
-    if importlib.util.find_spec(package) or any(own.name == name for own in Registry().of_kind(kind)):
+    installed_names = [component.name for component in Registry().of_kind(kind)]
+    if importlib.util.find_spec(package) or name in installed_names:
         raise InputError(f"A plugin or {kind} named {name!r} is installed already. Choose another name.")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
             for file, text in _files(name, package, _class_name(words), kind).items():
-                (path := Path(draft, name, file)).parent.mkdir(parents=True, exist_ok=True)
+                path = Path(draft, name, file)
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, "utf-8")
             Path(draft, name).rename(folder)
     except OSError as error:
@@ -68,13 +70,17 @@ def _files(name: str, package: str, cls: str, kind: str) -> dict[str, str]:
         "kind": kind,
         "version": importlib.metadata.version("cfxkit"),
     }
-    names = {"pyproject.toml": "pyproject.toml", "pipeline.toml": "pipeline.toml", "README.md": "README.md"}
-    names |= {f"tests/test_{package}.py": "test.py"} | (
-        {"histories.json": "histories.json"} if kind == "dataset" else {}
-    )
-    files = {
-        file: templates.get_template(f"{template}.jinja").render(values) for file, template in names.items()
+    template_by_file = {
+        "pyproject.toml": "pyproject.toml.jinja",
+        "pipeline.toml": "pipeline.toml.jinja",
+        "README.md": "README.md.jinja",
+        f"tests/test_{package}.py": "test.py.jinja",
     }
+    if kind == "dataset":
+        template_by_file["histories.json"] = "histories.json.jinja"
+    files = {}
+    for file, template in template_by_file.items():
+        files[file] = templates.get_template(template).render(values)
     code = re.sub(
         r'\bExample\b|"example"',
         lambda found: cls if found[0] == "Example" else f'"{name}"',

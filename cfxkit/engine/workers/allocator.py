@@ -6,7 +6,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 _USUAL_MMAP_BYTES = 128 << 10
 # As far as glibc raises them by itself when it is left alone.
 _WHILE_WORKING = {_TRIM_THRESHOLD: 64 << 20, _MMAP_THRESHOLD: 32 << 20}
@@ -15,10 +16,8 @@ _WHILE_WORKING = {_TRIM_THRESHOLD: 64 << 20, _MMAP_THRESHOLD: 32 << 20}
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """The worker may be someone else's, so its settings are put back."""
-    if not (
-        (trim := os.environ.get("MALLOC_TRIM_THRESHOLD_", "")).isdecimal()
-        and platform.libc_ver()[0] == "glibc"
-    ):
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim.isdecimal() or platform.libc_ver()[0] != "glibc":
         yield
         return
     _set(_WHILE_WORKING)

@@ -31,9 +31,9 @@ class Cluster:
 
     def carry(self, packages: Iterable[str]) -> None:
         """Code of these packages goes with the jobs, unless every worker has the same already."""
-        own = {name: source_fingerprint(name) for name in packages if name in sys.modules}
-        theirs = self._client.run(_fingerprints, list(own)).values()
-        for name, fingerprint in own.items():
+        ours = {name: source_fingerprint(name) for name in packages if name in sys.modules}
+        theirs = self._client.run(_fingerprints, list(ours)).values()
+        for name, fingerprint in ours.items():
             if any(known[name] != fingerprint for known in theirs):
                 self._by_value.append(sys.modules[name])
                 cloudpickle.register_pickle_by_value(sys.modules[name])
@@ -47,15 +47,19 @@ class Cluster:
 
     def share(self, value: Any, recipe: Callable[[], Callable[[], Any]] | None = None) -> str:
         """When a job first refers to `value`, each worker makes its own by what `recipe` gives."""
-        name = self._names[id(value)] = f"cfxkit-{uuid.uuid4().hex}"
-        self._values[name], self._unsent[name] = value, recipe or (lambda: partial(_itself, value))
+        name = f"cfxkit-{uuid.uuid4().hex}"
+        self._names[id(value)] = name
+        self._values[name] = value
+        self._unsent[name] = recipe or (lambda: partial(_itself, value))
         return name
 
     def run(
         self, work: Callable[[Any], Any], jobs: Mapping[int, Any], done: Callable[[int, Any], None]
     ) -> None:
-        self._send(name := self.share(work))
-        waiting, running = iter(jobs.items()), dict[Future[bytes], int]()
+        name = self.share(work)
+        self._send(name)
+        waiting = iter(jobs.items())
+        running: dict[Future[bytes], int] = {}
         finished = as_completed(loop=self._client.loop)
 
         def top_up() -> None:
@@ -70,7 +74,9 @@ class Cluster:
         try:
             top_up()
             for future in finished:
-                done(running.pop(future), loads(self._result(future), self._values.__getitem__))
+                at = running.pop(future)
+                result = loads(self._result(future), self._values.__getitem__)
+                done(at, result)
                 top_up()
         finally:
             self._client.cancel(list(running))
@@ -88,7 +94,8 @@ class Cluster:
             self._client.register_plugin(Parcel(dumps(recipe(), others, self._send)), name)
 
     def _withdraw(self, name: str) -> None:
-        del self._names[id(self._values.pop(name))]
+        value = self._values.pop(name)
+        del self._names[id(value)]
         if not self._unsent.pop(name, None):
             with suppress(Exception):  # a lost worker or scheduler holds nothing any more
                 self._client.unregister_worker_plugin(name)

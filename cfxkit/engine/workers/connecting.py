@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
 import dask
 from distributed import Client, LocalCluster
@@ -51,14 +50,9 @@ def connect(workers: int | None, scheduler: str | None, progress: Progress) -> I
 
 @contextmanager
 def _local_cluster(workers: int) -> Iterator[LocalCluster]:
-    prepare = multiprocessing.spawn.get_preparation_data
-
-    def without_main(name: str) -> dict[str, Any]:
-        """Or each worker would run the user's script again, and start workers of its own."""
-        return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
-
-    with mock.patch.object(multiprocessing.spawn, "get_preparation_data", without_main):
-        with mock.patch.dict(os.environ):  # Dask puts its workers' limit of one thread there
+    # The script stays hidden while the cluster runs, as Dask restarts a worker that dies.
+    with _main_script_hidden():
+        with _environment_restored():  # Dask puts its workers' limit of one thread there
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -74,3 +68,29 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
             )
         with cluster:
             yield cluster
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """Or each new worker would run a script that has no `__main__` guard, and start workers of its own."""
+    prepare = multiprocessing.spawn.get_preparation_data
+
+    def without_main(name: str) -> dict[str, Any]:
+        return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
+
+    multiprocessing.spawn.get_preparation_data = without_main
+    try:
+        yield
+    finally:
+        multiprocessing.spawn.get_preparation_data = prepare
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

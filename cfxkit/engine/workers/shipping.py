@@ -43,7 +43,8 @@ class Parcel(WorkerPlugin):
     """The scheduler gives it to each worker once, also to one that joins or is restarted later."""
 
     def __init__(self, make: bytes) -> None:
-        self.make, self.core = make, core_fingerprint()
+        self.make = make
+        self.core = core_fingerprint()
         self.opened: list[Any] = []
 
 
@@ -52,9 +53,8 @@ def run_job(work: str, job: bytes) -> bytes:
     with _ONE_JOB_AT_A_TIME, reusing_memory():
         result = _open(work)(loads(job, _open))
         parcels = dict(get_worker().plugins).items()
-        return dumps(
-            result, {id(value): name for name, parcel in parcels for value in getattr(parcel, "opened", ())}
-        )
+        names = {id(value): name for name, parcel in parcels for value in getattr(parcel, "opened", ())}
+        return dumps(result, names)
 
 
 def _open(name: str) -> Any:
