@@ -35,8 +35,11 @@ def _own_folders(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(os.environ.get("CFXKIT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+    given = os.environ.get("CFXKIT_SHARED")
+    folder = Path(given or Path(__file__).resolve().parents[2] / "shared")
     if not (folder / "oracle").is_dir():
+        if given:
+            pytest.fail(f"CFXKIT_SHARED is {given}, but the reference data is not there")
         pytest.skip(f"needs the reference data, which may not be redistributed, in {folder}")
     return folder
 
@@ -69,7 +72,8 @@ def browser():
     if not (program := next(filter(None, map(shutil.which, BROWSERS)), None)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs one of {', '.join(BROWSERS)} on PATH")
     with sync_playwright() as playwright:
-        yield (started := playwright.chromium.launch(executable_path=program))
+        started = playwright.chromium.launch(executable_path=program)
+        yield started
         started.close()
 
 
@@ -84,7 +88,7 @@ def page(browser):
     page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
     page.on(
         "request",
-        lambda own: own.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(own.url),
+        lambda sent: sent.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(sent.url),
     )
     yield page
     context.close()
@@ -98,7 +102,7 @@ def full_run(tmp_path_factory):
     log, items = taste_log(), taste_items()
     items["title"] = [f"{HOSTILE} {title}" for title in items["title"]]
     (folder / "reasons.jsonl").write_text(
-        "\n".join(json.dumps(own | {"reasons": [*own["reasons"][1:], HOSTILE]}) for own in taste_reasons(log))
+        "\n".join(json.dumps(row | {"reasons": [*row["reasons"][1:], HOSTILE]}) for row in taste_reasons(log))
     )
     server.respond = lambda prompt: completion(
         f"{HOSTILE} {topics(prompt)[1]['choices'][0]['message']['content']}"

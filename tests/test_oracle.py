@@ -15,11 +15,13 @@ def test_the_oracle_pipeline_gives_the_authors_answers(shared):
     data = cfxkit.Dataset.load(run.folder / "data.safetensors")
     model = NeuMF(objective="mse", weight_decay=1e-3).load(run.folder, data)
     ratings = pd.read_csv(shared / "oracle" / "ratings.csv", dtype=str)
-    ours, same = {row.user: row for row in run.explanations}, 0
+    ours = {row.user: row for row in run.explanations}
+    same = 0
 
     for line in (shared / "oracle" / "expected.jsonl").read_text().splitlines():
         expected = json.loads(line)
-        user, row = np.array([data.user_ids.index(expected["user"])]), ours[expected["user"]]
+        user = np.array([data.user_ids.index(expected["user"])])
+        row = ours[expected["user"]]
         top, scores = Rankings.of(model, data, 5, user).top(user[0], 5)
         assert [data.item_ids[item] for item in top] == expected["top"]
         assert row.recommended == expected["top"][0]
@@ -35,4 +37,4 @@ def test_the_oracle_pipeline_gives_the_authors_answers(shared):
         )
 
     assert len(ours) == 452
-    assert same >= 24
+    assert same == 25

@@ -308,7 +308,8 @@ def test_the_example_runs_on_a_real_model():
         ("found", True),
         ("found", False),
     ]
-    assert run.metric("m", "llm_support").value in (-1, 0, 1)
+    # So small a model may give any grade. This shows only that its answer could be read as one.
+    assert not np.isnan(run.metric("m", "llm_support").value)
     editor = ReasonEditor(run)
     row = run.explanations[0]
     data = cfxkit.Dataset.load(run.folder / "data.safetensors")

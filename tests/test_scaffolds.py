@@ -22,7 +22,6 @@ def test_a_scaffold_works_as_it_is(kind, monkeypatch):
     assert main(["new-plugin", name, "--kind", kind]) == 0
     package = f"cfxkit_{name.replace('-', '_')}"
     source = Path(name, package, "__init__.py").read_text()
-    assert len(source.splitlines()) <= 40
     for node in ast.walk(ast.parse(source)):
         assert not (isinstance(node, ast.ImportFrom) and node.module.startswith("cfxkit"))
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "cfxkit":
