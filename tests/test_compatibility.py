@@ -36,6 +36,7 @@ SMALL = {
     "mlp_hidden_size": [16],
     "hidden_size_list": [8],
 }
+QUICK_STEPS = {"batch_size": 256, "learning_rate": 0.02}
 DATA = dataset(taste_log())
 
 
@@ -59,14 +60,17 @@ class Dot(torch.nn.Module):
 
 
 def by_taste(histories):
-    tastes = np.array([np.bincount([int(item[1:]) % 3 for item in own], minlength=3) for own in histories])
+    tastes = np.array(
+        [np.bincount([int(item[1:]) % 3 for item in history], minlength=3) for history in histories]
+    )
     return tastes[:, np.arange(45) % 3] / np.arange(1, 46) ** 0.2
 
 
 def recommenders():
     items = [f"i{item}" for item in range(45)]
     return {
-        "`neumf`": {"use": "neumf", "embedding": 4, "epochs": 3},
+        # With the default objective, retrainings as short as these change no recommendation.
+        "`neumf`": {"use": "neumf", "objective": "mse", "embedding": 4, "epochs": 30, **QUICK_STEPS},
         "`ease`": "ease",
         "`itemknn`": "itemknn",
         "`als`": {"use": "als", "factors": 4, "regularization": 1},
@@ -83,7 +87,8 @@ def row(recommender):
         "users": {"ids": [f"u{user}" for user in range(8)]},
         "evaluate": {"retrain": {"groups": 2, "seeds": 1, "steps": 2, "random_control": False}},
     }
-    methods, cells = {}, {}
+    methods = {}
+    cells = {}
     for name, options in GENERATORS.items():
         method = {name: {"generator": {"use": name, **options}}}
         try:
@@ -93,13 +98,19 @@ def row(recommender):
             needs = re.search(r"needs (.*?), which .* does not offer.*Generators that fit", str(error))
             cells[name] = f"no {needs[1].split(' and ')[-1]}"
     run = cfxkit.run(pipeline | {"methods": methods})
-    assert {own.status for own in run.explanations} <= {"found", "none_found", "budget_exhausted"}
+    assert {explanation.status for explanation in run.explanations} <= {
+        "found",
+        "none_found",
+        "budget_exhausted",
+    }
     assert len(run.explanations) == 8 * len(methods)
+    finders = {explanation.method for explanation in run.explanations if explanation.status == "found"}
+    assert finders == set(methods), f"{set(methods) - finders} explain nobody on {recommender}"
     return [run.manifest["config"]["evaluate"]["verify"], *(cells.get(name, "yes") for name in GENERATORS)]
 
 
 def test_the_manual_s_table():
-    assert {own.name for own in Registry().of_kind("counterfactual-generator")} >= set(GENERATORS)
+    assert {known.name for known in Registry().of_kind("counterfactual-generator")} >= set(GENERATORS)
     merged = {}
     for name, recommender in recommenders().items():
         merged.setdefault(tuple(row(recommender)), []).append(name)
@@ -111,9 +122,11 @@ def test_the_manual_s_table():
         [re.sub(r"(`recbole` )|(?<=, )`recbole` ", r"\1", ", ".join(names)), *cells]
         for cells, names in merged.items()
     ]
-    table, page = "".join(f"| {' | '.join(line)} |\n" for line in lines), PAGE.read_text("utf-8")
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    page = PAGE.read_text("utf-8")
     if os.environ.get("CFXKIT_WRITE_DOCS"):
-        PAGE.write_text(page := TABLE.sub(table, page), "utf-8")
+        page = TABLE.sub(table, page)
+        PAGE.write_text(page, "utf-8")
     assert TABLE.search(page)[0] == table, "run this test with CFXKIT_WRITE_DOCS=1"
 
 
@@ -125,7 +138,7 @@ def test_recbole_s_models_learn_tastes_and_load_again(name, tmp_path):
     assert torch.equal(state, torch.get_rng_state())
     assert not torch.is_anomaly_enabled()
     scores = model.score(users)
-    tastes = [np.array([int(own[1:]) % 3 for own in ids]) for ids in (DATA.user_ids, DATA.item_ids)]
+    tastes = [np.array([int(name[1:]) % 3 for name in ids]) for ids in (DATA.user_ids, DATA.item_ids)]
     assert (tastes[1][scores.argmax(1)] == tastes[0]).mean() > 0.7
     model.save(tmp_path)
     np.testing.assert_allclose(recommender.load(tmp_path, DATA).score(users), scores, atol=1e-5)

@@ -25,14 +25,16 @@ USERS = np.arange(6)
 
 @pytest.mark.parametrize("objective", ["bce", "mse"])
 def test_a_wrapped_module_has_the_influence_and_refit_of_the_closed_form(objective):
-    own, module = random_model(DATA, objective)
+    reference, module = random_model(DATA, objective)
     ids = [None, *DATA.user_ids], [None, *DATA.item_ids]
     wrapped = cfxkit.from_torch(module, *ids, objective=objective, negatives=2, weight_decay=0.01).model(DATA)
     items, removed = np.tile([3, 9], (6, 1)), [DATA.train.of(user)[:2] for user in USERS]
-    for mine, expected in zip(wrapped.influence(USERS, items), own.influence(USERS, items), strict=True):
+    for mine, expected in zip(
+        wrapped.influence(USERS, items), reference.influence(USERS, items), strict=True
+    ):
         np.testing.assert_allclose(mine, expected, atol=1e-4)
     np.testing.assert_allclose(
-        *(model.refit(USERS, removed).score(USERS) for model in (wrapped, own)), atol=1e-2
+        *(model.refit(USERS, removed).score(USERS) for model in (wrapped, reference)), atol=1e-2
     )
 
 
@@ -90,7 +92,7 @@ def test_an_als_refit_is_the_library_s_recalculated_user():
 def test_influence_foretells_what_retraining_does(recommender):
     model, users = fitted(recommender, DATA)[0], np.arange(0, 60, 3)
     items = np.tile(np.arange(45), (len(users), 1))
-    foretold = np.array([own[:, :3].sum(1) for own in model.influence(users, items)])
+    foretold = np.array([influence[:, :3].sum(1) for influence in model.influence(users, items)])
     rows = (DATA.train.offsets[users, None] + np.arange(3)).ravel()
     plans = [cfxkit.Retraining(0, rows[:0]), cfxkit.Retraining(0, rows)]
     whole, edited = model.retrain(plans, 30, True, lambda steps: None)
@@ -125,8 +127,8 @@ class WithFeatures(Dot):
     [
         (cfxkit.from_function(by_taste, ITEMS[:40]), "5 of the data's items are not among the model's"),
         (cfxkit.from_function(by_taste, [*ITEMS, "i0"]), "twice"),
-        (cfxkit.from_function(lambda own: by_taste(own).T, ITEMS), r"gave shape \(45, 1\)"),
-        (cfxkit.from_function(lambda own: by_taste(own) * np.nan, ITEMS), "must be finite"),
+        (cfxkit.from_function(lambda histories: by_taste(histories).T, ITEMS), r"gave shape \(45, 1\)"),
+        (cfxkit.from_function(lambda histories: by_taste(histories) * np.nan, ITEMS), "must be finite"),
         (cfxkit.from_torch(Dot(), [None, *DATA.user_ids], ITEMS, objective="bce"), "must have 61 rows"),
         (cfxkit.from_torch(WithFeatures(), DATA.user_ids, ITEMS, objective="bce"), "depend on more"),
     ],
