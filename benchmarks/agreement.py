@@ -11,7 +11,7 @@ from setting import claims, load, rates, trained
 from cfxkit import Context
 from cfxkit.embedding import spread
 from cfxkit.engine.verifying import judge
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.models.retraining import RetrainSettings
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.model import NeuMFModel
 from cfxkit_recbole.neumf.network import Network

@@ -11,7 +11,7 @@ from setting import REFERENCE_PROTOCOL, claims, rates, trained
 
 from cfxkit import Context
 from cfxkit.engine.verifying import judge
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.models.retraining import RetrainSettings
 
 
 def main():

@@ -11,7 +11,7 @@ from cfxkit import Candidate, Context, Outcome
 from cfxkit.base.progress import Progress
 from cfxkit.engine.keys import model_key
 from cfxkit.engine.preparation import load_data, train
-from cfxkit.engine.stages import Stages
+from cfxkit.engine.stages import CachedStages
 from cfxkit.pipeline.document import overridden, read_document
 from cfxkit.pipeline.registry import Registry
 from cfxkit.pipeline.validation import validate
@@ -61,13 +61,15 @@ def load(name, changes=None):
     """A named pipeline, and a context with its data."""
     path, overrides = PIPELINES[name]
     pipeline = validate(overridden(read_document(path), overrides | (changes or {})), path, Registry())
-    return pipeline, Context(load_data(pipeline, Stages(Progress(visible=False))), pipeline.seed)
+    return pipeline, Context(load_data(pipeline, CachedStages(Progress(visible=False))), pipeline.seed)
 
 
 def trained(name):
     """A named pipeline's model."""
     pipeline, context = load(name)
-    return train(pipeline, model_key(pipeline, context.data), context, Stages(context.progress)).unguarded
+    return train(
+        pipeline, model_key(pipeline, context.data), context, CachedStages(context.progress)
+    ).value.unguarded
 
 
 def run(name, overrides, **options):

@@ -20,7 +20,7 @@ from watching import watch
 import cfxkit
 from cfxkit.data.prepare import prepare
 from cfxkit.engine import guards
-from cfxkit.engine.preparation import load_model
+from cfxkit.engine.guards import load_model
 from cfxkit.engine.reasons import make_slates
 from cfxkit.models.ranking import Rankings
 from cfxkit.pipeline.restoring import make_component

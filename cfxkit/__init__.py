@@ -14,14 +14,13 @@ from cfxkit.base.progress import Advance
 from cfxkit.components.bases import AsksLLM, ImportanceExplainer, ReasonSource, template_option
 from cfxkit.components.context import Context
 from cfxkit.components.hooks import Components, hookimpl
-from cfxkit.components.pool import ReasonPool
-from cfxkit.components.probe import Probe
-from cfxkit.components.protocols import (
+from cfxkit.components.kinds import (
     BiasMetric,
     Cohort,
     Costs,
     Generator,
     HistoryFilter,
+    Needs,
     QualityMetric,
     Ranker,
     ReasonSelector,
@@ -29,6 +28,8 @@ from cfxkit.components.protocols import (
     Selector,
     per_user,
 )
+from cfxkit.components.pool import ReasonPool
+from cfxkit.components.probe import Probe
 from cfxkit.components.records import (
     Candidate,
     Drop,
@@ -44,6 +45,7 @@ from cfxkit.components.records import (
     Verdict,
 )
 from cfxkit.data.dataset import Dataset, id_text
+from cfxkit.data.eligibility import Eligibility
 from cfxkit.data.histories import Histories
 from cfxkit.data.sampling import SampledRanking, UnseenSampler
 from cfxkit.data.source import DataSource, Log
@@ -51,29 +53,20 @@ from cfxkit.data.text import json_records, read_text
 from cfxkit.llm.client import LLM
 from cfxkit.llm.embedder import embedder_option
 from cfxkit.llm.records import Answer, Choice, Demand, Prompt
-from cfxkit.models.capabilities import (
-    Capability,
-    Gradient,
-    Influence,
-    Model,
-    Refit,
-    Retrain,
-    Retraining,
-    WhatIf,
-)
+from cfxkit.models.edits import Edit
 from cfxkit.models.history import MODEL_FILE, HistoryModel, LinearModel
-from cfxkit.models.ranking import score_items
-from cfxkit.models.retraining import Retrainable, Weights
+from cfxkit.models.model import Capability, Model, score_items
+from cfxkit.models.retraining import Retrainable, Retraining, Weights
 from cfxkit.models.trials import Trial
 from cfxkit.pipeline.registry import require
 from cfxkit.results.folder import open_run
 from cfxkit.results.records import Comparison, Explanation, Measurement, Plan, ReasonExplanation, Run
 
 if TYPE_CHECKING:
-    from cfxkit.api.editing import ReasonEditor
+    from cfxkit.api.answers import Recommendations
     from cfxkit.api.own_models import from_function, from_torch
-    from cfxkit.api.questions import Questions, Recommendations
-    from cfxkit.api.views import Inspector
+    from cfxkit.api.questions import Questions
+    from cfxkit.api.views import Inspector, ReasonEditor
     from cfxkit.base.pruning import cache_contents, prune_cache
     from cfxkit.report.exporting import export
     from cfxkit.results.comparing import RunComparison, compare
@@ -89,8 +82,8 @@ _LATE = {
     "from_function": "api.own_models",
     "from_torch": "api.own_models",
     "Questions": "api.questions",
-    "Recommendations": "api.questions",
-    "ReasonEditor": "api.editing",
+    "Recommendations": "api.answers",
+    "ReasonEditor": "api.views",
 }
 
 
@@ -123,6 +116,8 @@ __all__ = [
     "Dataset",
     "Demand",
     "Drop",
+    "Edit",
+    "Eligibility",
     "EmbedderName",
     "Explanation",
     "Filtering",
@@ -131,13 +126,11 @@ __all__ = [
     "Frame",
     "Generator",
     "Given",
-    "Gradient",
     "Histories",
     "HistoryFilter",
     "HistoryModel",
     "ImportanceExplainer",
     "Indices",
-    "Influence",
     "InputError",
     "Inspector",
     "LinearModel",
@@ -147,6 +140,7 @@ __all__ = [
     "Measurement",
     "MethodName",
     "Model",
+    "Needs",
     "Outcome",
     "Plan",
     "Probe",
@@ -165,8 +159,6 @@ __all__ = [
     "ReasonSource",
     "Recommendations",
     "Recommender",
-    "Refit",
-    "Retrain",
     "Retrainable",
     "Retraining",
     "Run",
@@ -178,7 +170,6 @@ __all__ = [
     "UnseenSampler",
     "Verdict",
     "Weights",
-    "WhatIf",
     "by_length",
     "cache_contents",
     "cache_folder",

@@ -10,9 +10,10 @@ import torch
 import cfxkit
 from cfxkit.base.progress import Progress
 from cfxkit.data.prepare import prepare
+from cfxkit.engine.targets import TopItems
 from cfxkit.llm.client import LLMs
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.models.ranking import Rankings
+from cfxkit.models.retraining import Retrainer, RetrainSettings
 from cfxkit.testing import small_items, small_log
 from cfxkit.testing.samples import TOPICS
 from cfxkit_datasets.sources import Table
@@ -124,7 +125,12 @@ def fitted(recommender, data):
     return model, cfxkit.Context(data, model=model, granted=recommender.offers)
 
 
-def queries(model, data, depth=20, users=None):
+def queries(model, data, depth=20, users=None, top=1):
     users = np.arange(data.n_users) if users is None else np.array(users)
-    rankings = Rankings.of(model, data, depth, users)
-    return [cfxkit.Query.whole(user, data, *rankings.top(user, depth)) for user in users.tolist()]
+    eligibility = cfxkit.Eligibility(data)
+    targets = TopItems.of(model, eligibility, depth + top, users).targets(top)
+    return [target.query(depth, eligibility) for target in targets]
+
+
+def retrained(model, plans, steps, average=True):
+    return Retrainer(RetrainSettings(steps=steps, average=average)).run(model, plans)

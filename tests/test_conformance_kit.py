@@ -19,6 +19,7 @@ from cfxkit.testing import (
     small_queries,
     strategies,
 )
+from cfxkit.testing.samples import model_of
 from cfxkit.testing.suite import CHECKS
 from cfxkit_als.als import Als
 from cfxkit_linear.recommenders import Ease
@@ -50,6 +51,11 @@ class BelowAverage:
         return [Proposal.of(query.removable_items[: int(len(query.history) < mean)]) for query in queries]
 
 
+class Unmeasured(cfxkit.QualityMetric):
+    def per_user(self, outcomes, context):
+        return np.full(len(outcomes), np.nan)
+
+
 def sorts_in_place(query, context):
     query.ranking.sort()
     query.scores[:] = 0
@@ -62,7 +68,7 @@ def writes_to_the_data(query, context):
 
 
 def boasts(query, context):
-    unseen = np.setdiff1d(np.arange(context.data.n_items), [query.recommended, *query.history])
+    unseen = np.setdiff1d(np.arange(context.data.n_items), [query.recommended, *query.above, *query.history])
     removed = query.removable_items[:1]
     return Proposal([Candidate(removed, unseen[-1], "exact", True)] if len(removed) else [])
 
@@ -126,6 +132,8 @@ BROKEN = [
         ),
         "changed",
     ),
+    ("does_something", Generator(lambda query, context: Proposal()), "nothing"),
+    ("does_something", Unmeasured(), "nothing"),
     ("is_batch_independent", OneStream(), "order of the users"),
     ("is_batch_independent", BelowAverage(), "others in the batch"),
     ("leaves_inputs_unchanged", Generator(sorts_in_place), "changed an array"),
@@ -186,12 +194,12 @@ BROKEN = [
     ),
     (
         "retrainings_are_independent",
-        als(retrain=lambda model, plans, *_: [model] * len(plans)),
+        als(with_weights=lambda model, weights, plan: model),
         "whatever is removed",
     ),
     (
         "retrainings_are_independent",
-        als(retrain=lambda model, plans, *rest: model.retrain(plans[::-1], *rest)),
+        als(retrained_weights=lambda model, plans, *rest: model.retrained_weights(plans[::-1], *rest)),
         "its own plan",
     ),
 ]
@@ -247,6 +255,14 @@ def test_verified_keeps_to_any_filter(query):
 @settings(max_examples=15)
 @given(strategies.datasets())
 def test_queries_exist_for_any_log(data):
-    queries = small_queries(small_context("ease", data))
-    assert len(queries) == (data.train.lengths < data.n_items).sum()
-    assert all(query.recommended not in query.history for query in queries)
+    context = small_context("ease", data)
+    queries = small_queries(context)
+    scores = model_of(context).score(np.arange(data.n_users))
+    scores[data.train.users, data.train.items] = -np.inf
+    best = np.sort(np.c_[scores, np.full(data.n_users, -np.inf)])[:, -2:]
+    firsts = {query.user: query.recommended for query in queries}
+    for user, (second, first) in enumerate(best):
+        if first > second + 1e-5:
+            assert firsts[user] == scores[user].argmax()
+        elif first == second:
+            assert user not in firsts

@@ -15,7 +15,8 @@ from manual import ROOT, blocks, commands
 from samples import taste_items, taste_log, taste_reasons
 
 import cfxkit
-from cfxkit.cli import _parser, main
+from cfxkit.cli import main
+from cfxkit.cli.commands import cli
 from cfxkit.pipeline.registry import Registry
 from cfxkit.pipeline.schema import pipeline_schema
 from cfxkit.pipeline.validation import validate
@@ -69,7 +70,7 @@ def run_command(words):
     if words[0] == "pytest":
         subprocess.run([sys.executable, "-m", *words, "-p", "no:cacheprovider"], check=True)
     elif words[0] == "cfxkit":
-        _parser().parse_args(words[1:])
+        cli.commands[words[1]].make_context(words[1], words[2:])
         if not any(word.startswith(ONLY_PARSED) for word in words):
             assert main(words[1:]) == 0, words
 

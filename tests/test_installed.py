@@ -105,7 +105,7 @@ def test_the_installed_wheel_runs_the_quick_start(python, site, tmp_path):
     assert "You were recommended" in printed
     assert run.metric("accent", "found_rate").n == 943
     assert run.metric("accent", "found_rate").value > 0.8
-    assert "(checked by retraining the model)" in " ".join(printed.split())
+    assert "(checked by fine-tuning the model)" in " ".join(printed.split())
     assert run.metric("aligned", "caused_rate").value > 2 * run.metric("accent", "caused_rate").value
     for cohort in ("niche", "blockbuster"):
         assert run.metric("aligned", "epd", cohort).value < run.metric("accent", "epd", cohort).value / 10

@@ -11,6 +11,8 @@ from samples import from_histories, taste_items, taste_log
 import cfxkit
 from cfxkit import Candidate, Context, Outcome, Query
 from cfxkit.cli import main
+from cfxkit.engine.verifying import across_methods
+from cfxkit.results.wording import explain_in_words
 
 METHODS = {name: {"generator": name} for name in ("verified", "accent", "leave-one-out")}
 
@@ -132,14 +134,11 @@ def ask_about(run):
 
 
 def test_two_retrainings_of_one_set_that_differ_both_say_so():
-    from cfxkit.engine.agreement import across_methods
-    from cfxkit.results.wording import explain_in_words
-
     data = from_histories({"a": "w", "b": "xyz"})
     held = Candidate((0,), 2, "retrained", holds=True, comes_first=True)
 
     def texts(other):
-        results = {name: {0: Outcome(0, "found", 1, claim)} for name, claim in enumerate([held, other])}
+        results = {name: [Outcome(0, "found", 1, claim)] for name, claim in enumerate([held, other])}
         return [explain_in_words(outcomes[0], data) for outcomes in across_methods(results).values()]
 
     assert all("you would get item y" in text for text in texts(held))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 import cfxkit
-from cfxkit.models.ranking import Rankings
 from cfxkit_recbole.neumf import NeuMF
 
 
@@ -22,7 +21,7 @@ def test_the_oracle_pipeline_gives_the_authors_answers(shared):
         expected = json.loads(line)
         user = np.array([data.user_ids.index(expected["user"])])
         row = ours[expected["user"]]
-        top, scores = Rankings.of(model, data, 5, user).top(user[0], 5)
+        (top,), (scores,) = model.top_items(user, 5, cfxkit.Eligibility(data))
         assert [data.item_ids[item] for item in top] == expected["top"]
         assert row.recommended == expected["top"][0]
         np.testing.assert_allclose(scores, expected["scores"], atol=1e-4)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from implicit.cpu.als import AlternatingLeastSquares
 from manual import blocks
-from samples import dataset, fitted, random_model, taste_items, taste_log
+from samples import dataset, fitted, random_model, retrained, taste_items, taste_log
 from scipy import sparse
 from test_compatibility import Dot, by_taste, recbole
 
@@ -95,7 +95,7 @@ def test_influence_foretells_what_retraining_does(recommender):
     foretold = np.array([influence[:, :3].sum(1) for influence in model.influence(users, items)])
     rows = (DATA.train.offsets[users, None] + np.arange(3)).ravel()
     plans = [cfxkit.Retraining(0, rows[:0]), cfxkit.Retraining(0, rows)]
-    whole, edited = model.retrain(plans, 30, True, lambda steps: None)
+    whole, edited = retrained(model, plans, 30)
     assert np.corrcoef(foretold.ravel(), (whole.score(users) - edited.score(users)).ravel())[0, 1] > 0.3
 
 

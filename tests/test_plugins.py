@@ -146,7 +146,7 @@ def with_model(**methods):
         "save": lambda self, folder: None,
     }
     model = type("Model", (), sound | methods)()
-    return {"recommender": component(offers={"influence"}, fit=lambda *_: model, load=None)}
+    return {"recommender": component(offers={"influence"}, fit=lambda *_: model, load=lambda *_: model)}
 
 
 def in_method(**parts):

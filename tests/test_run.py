@@ -27,8 +27,9 @@ def test_the_folder_follows_the_contract(pipeline):
     rows = [json.loads(line) for line in Path("out/explanations.jsonl").read_text("utf-8").splitlines()]
     assert len(rows) == 120
     assert (
-        " ".join(sorted(rows[0])) == "cited cohort evidence filtered filters holds method "
-        "recommended removed replacement status text user"
+        " ".join(sorted(rows[0])) == "added aim cited cohort enough evidence filtered filters holds "
+        "importance leave_top leaving method rank rank_alone rank_without recommended "
+        "removed replacement status text thin user"
     )
     metrics = json.loads(Path("out/metrics.json").read_text(), parse_constant=pytest.fail)
     assert all(set(row) == {"method", "cohort", "metric", "value", "low", "high", "n"} for row in metrics)

@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
+import samples
 import torch
 from attrs import frozen
 from samples import as_function_of, dataset, random_model, stages, taste_log
 from torch.nn.functional import softplus
 
 import cfxkit
-from cfxkit import Candidate, Context, Outcome, Retraining, Verdict
+from cfxkit import Candidate, Context, Outcome, Retrainable, Retraining, Verdict
 from cfxkit.embedding import spread
-from cfxkit.engine.verifying import judge
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.engine.verifying import verify
+from cfxkit.models.retraining import RetrainSettings
 from cfxkit.results.wording import explain_in_words
 from cfxkit_recbole.neumf import NeuMF
 from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
@@ -21,7 +22,7 @@ USERS = np.arange(DATA.n_users)
 
 
 @frozen
-class Ledger:
+class Ledger(Retrainable):
     """Scores that depend on the seed, on the user's own rows and on how many rows others lost."""
 
     effects: np.ndarray
@@ -37,9 +38,12 @@ class Ledger:
         )
         return own + drift[users]
 
-    def retrain(self, plans, steps, average, advance):
-        self.calls.append(plans)
-        return [Ledger(self.effects, [], plan) for plan in plans]
+    def retrained_weights(self, plans, steps, average):
+        return [{} for _ in plans]
+
+    def with_weights(self, weights, plan):
+        self.calls.append(plan)
+        return Ledger(self.effects, [], plan)
 
 
 def ledger():
@@ -55,6 +59,14 @@ def claims(users):
     return outcomes
 
 
+def judge(outcomes, model, context):
+    """The verdicts by user, and the retrainings in the order of arm, seed and group."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cfxkit.models.retraining._stacks", lambda plans, width: [list(range(len(plans)))])
+        judged = verify(list(outcomes.values()), "retrain", model, {"retrain"}, context)
+    return dict(zip(outcomes, judged, strict=True))
+
+
 def lost(plan, user):
     return set(DATA.train.items[plan.without][DATA.train.users[plan.without] == user].tolist())
 
@@ -62,8 +74,8 @@ def lost(plan, user):
 def test_verdicts_follow_the_definitions():
     model, outcomes = ledger(), claims(USERS)
     outcomes[4] = Outcome(4, "none_found", 0)
-    judged = judge(outcomes, "retrain", model, Context(DATA, retraining=RetrainSettings(groups=4, seeds=3)))
-    (plans,) = model.calls
+    judged = judge(outcomes, model, Context(DATA, retraining=RetrainSettings(groups=4, seeds=3)))
+    plans = model.calls
     real, random = np.array(plans).reshape(2, 3, 4)
     assert len({plan.seed for plan in plans}) == 3
     assert judged.pop(4) == outcomes[4]
@@ -88,21 +100,19 @@ def test_a_lone_user_has_a_placebo_that_loses_nothing():
     model = ledger()
     judge(
         claims([3]),
-        "retrain",
         model,
         Context(DATA, retraining=RetrainSettings(seeds=1, random_control=False)),
     )
-    assert [len(plan.without) for plan in model.calls[0]] == [4, 0]
+    assert [len(plan.without) for plan in model.calls] == [4, 0]
 
 
 def test_searches_never_use_the_judges_seeds():
     model = ledger()
     context = Context(DATA, model=model, granted={"retrain"})
-    judge(claims(USERS), "retrain", model, context)
+    judge(claims(USERS), model, context)
     for step in range(3):
         context.retrain(USERS, [()] * len(USERS), 4, 2, step)
-    seeds = [{plan.seed for plan in plans} for plans in model.calls]
-    assert len(set.union(*seeds)) == 3 + 3 * 4
+    assert len({plan.seed for plan in model.calls}) == 3 + 3 * 4
 
 
 @pytest.mark.parametrize("objective", ["mse", "bce"])
@@ -139,7 +149,7 @@ def test_each_retraining_is_its_own_plan_whatever_it_is_stacked_with():
         for seed, start in [(5, 0), (2, 9), (5, 30), (2, 50), (7, 0)]
     ]
     recipe = Recipe.of(model.options, DATA)
-    for plan, retrained in zip(plans, model.retrain(plans, 20, True, lambda done: None), strict=True):
+    for plan, retrained in zip(plans, samples.retrained(model, plans, 20), strict=True):
         kept = ~np.isin(np.arange(len(DATA.train.items)), plan.without)[None]
         alone = Descent(model.network, recipe, Feed(DATA.train, DATA.n_items, recipe), kept, [plan.seed])
         expected = spread(lambda descent: descent.advance(20, averaged=10), [alone])[0][0]
@@ -150,21 +160,19 @@ def test_retraining_forgets_what_was_removed():
     data = dataset(taste_log(users=90), split="none")
     model, history = NeuMF(embedding=8, batch_size=512).fit(Context(data)), data.train.of(0)
     plans = [Retraining(1, np.arange(len(history))), Retraining(1, np.arange(0))]
-    without, whole = (
-        copy.score(USERS[:1])[0] for copy in model.retrain(plans, None, True, lambda done: None)
-    )
+    without, whole = (copy.score(USERS[:1])[0] for copy in samples.retrained(model, plans, None))
     assert without[history].mean() < whole[history].mean() - 1
 
 
 @pytest.mark.parametrize(("verify", "evidence"), [("refit", "refit"), ("retrain", "retrained")])
-def test_verify_changes_only_evidence_holds_and_text(pipeline, verify, evidence):
+def test_verify_changes_only_what_it_finds(pipeline, verify, evidence):
     pipeline["methods"] |= {
         "random": {"generator": {"use": "random", "size_from": "accent"}},
         "popular": {"generator": {"use": "top-popular", "size": 2}},
     }
     before = cfxkit.run(pipeline)
     run = cfxkit.run(pipeline, overrides={"evaluate.verify": verify, "evaluate.retrain.steps": 60})
-    changing = ["evidence", "holds", "text"]
+    changing = ["evidence", "holds", "text", "rank_without"]
     assert run.frame().drop(columns=changing).equals(before.frame().drop(columns=changing))
     assert ("generate", "accent") in stages(run, cached=True)
 

@@ -5,12 +5,12 @@ import itertools
 import attrs
 import numpy as np
 import pytest
+import samples
 from attrs import field, frozen
 from samples import dataset, odd_log, stages, taste_log
 
 import cfxkit
-from cfxkit import Candidate, Context, Proposal, Query
-from cfxkit.models.ranking import Rankings
+from cfxkit import Candidate, Context, Proposal, Retrainable
 from cfxkit_verified.aligned import Aligned
 from cfxkit_verified.verified import Verified
 
@@ -21,7 +21,7 @@ EFFECTS = np.random.default_rng(0).normal(size=(ROWS, DATA.n_items))
 
 
 @frozen
-class World:
+class World(Retrainable):
     """Scores add up by row. Retraining adds `drift` and noise; refits and slopes are off by `error`."""
 
     error: float = 1.0
@@ -44,9 +44,12 @@ class World:
             change[user] = -self.error * effect(user, items)
         return attrs.evolve(self, change=change)
 
-    def retrain(self, plans, steps, average, advance):
+    def retrained_weights(self, plans, steps, average):
         self.retrainings.extend(plans)
-        return [attrs.evolve(self, change=self._after(plan)) for plan in plans]
+        return [{"change": self._after(plan)} for plan in plans]
+
+    def with_weights(self, weights, plan):
+        return attrs.evolve(self, **weights)
 
     def _after(self, plan):
         change = np.random.default_rng(plan.seed).normal(0, 0.02, (DATA.n_users, DATA.n_items)) + self.drift
@@ -64,13 +67,7 @@ def effect(user, items):
 
 
 def setting(world):
-    rankings = Rankings.of(world, DATA, 10, USERS)
-    tops = [rankings.top(user, 10) for user in USERS.tolist()]
-    queries = [
-        Query(user, DATA.train.of(user), np.ones(DATA.train.lengths[user], bool), *tops[user])
-        for user in USERS
-    ]
-    return queries, Context(DATA, model=world, granted={"refit", "retrain"})
+    return samples.queries(world, DATA, 10), Context(DATA, model=world, granted={"refit", "retrain"})
 
 
 def generate(world, **options):

@@ -26,15 +26,16 @@ def note(what):
         print(what, os.getpid(), file=calls)
 
 class Model:
-    '''It has only the plain `retrain`.'''
+    '''It inherits from nothing.'''
 
     def __init__(self, inner):
         self.inner = inner
         self.score, self.influence, self.save = inner.score, inner.influence, inner.save
+        self.with_weights = inner.with_weights
 
-    def retrain(self, *arguments):
+    def retrained_weights(self, *arguments):
         note("retrain")
-        return self.inner.retrain(*arguments)
+        return self.inner.retrained_weights(*arguments)
 
 @attrs.frozen
 class Recommender:

@@ -1,10 +1,10 @@
 """Recommenders made from what a user already has in Python."""
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from attrs import field, frozen
@@ -12,9 +12,10 @@ from attrs import field, frozen
 from cfxkit.base.arrays import Floats, Indices
 from cfxkit.base.errors import InputError
 from cfxkit.components.context import Context
+from cfxkit.components.kinds import Recommender
 from cfxkit.data.dataset import Dataset, id_text
-from cfxkit.models.capabilities import Capability, Model
 from cfxkit.models.history import HistoryModel
+from cfxkit.models.model import Model
 
 _PAIRS_CHECKED = 64
 _NO_OPTION = {"option": False}
@@ -78,7 +79,7 @@ def from_torch(
 
 
 @frozen(eq=False, slots=False)
-class _InMemory(ABC):
+class _InMemory(Recommender):
     given_identity: str | None = field(metadata=_NO_OPTION)
     items: list[Any] = field(metadata=_NO_OPTION)
 
@@ -104,8 +105,9 @@ class _InMemory(ABC):
 @frozen(eq=False, slots=False)
 class _Function(_InMemory):
     function: Callable[[list[list[Any]]], Any] = field(metadata=_NO_OPTION)
-    name: ClassVar[str] = "function"
-    offers: ClassVar[frozenset[Capability]] = frozenset({"what-if", "influence"})
+    name = "function"
+    takes_repeats = True
+    offers = frozenset({"what-if", "influence"})
 
     def model(self, data: Dataset) -> "_FunctionModel":
         return _FunctionModel(data, self, _rows(self.items, data.item_ids, "items"))
@@ -146,8 +148,8 @@ class _Module(_InMemory):
     users: list[Any] = field(metadata=_NO_OPTION)
     user_tables: Sequence[str] | None = field(metadata=_NO_OPTION)
     item_tables: Sequence[str] | None = field(metadata=_NO_OPTION)
-    name: ClassVar[str] = "torch"
-    offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit"})
+    name = "torch"
+    offers = frozenset({"influence", "refit"})
 
     def model(self, data: Dataset) -> Model:
         import torch

@@ -3,77 +3,57 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
-from attrs import frozen
 
-from cfxkit.base.arrays import Floats, Indices
-from cfxkit.base.errors import InputError
+from cfxkit.api.answers import HistoryItem, Recommendations, UserAnswer
+from cfxkit.api.subject import Subject, WithNewUser
+from cfxkit.base.arrays import Floats
+from cfxkit.base.errors import InputError, suggest
 from cfxkit.components.context import Context
-from cfxkit.components.probe import Probe
-from cfxkit.components.records import EVERYONE, Outcome, Query
-from cfxkit.data.dataset import Dataset
+from cfxkit.components.pool import ReasonPool
+from cfxkit.components.records import EVERYONE, LIST_LENGTH, Outcome, ReasonOutcome, Slate
 from cfxkit.data.lookup import find_item, find_user
 from cfxkit.engine import guards
-from cfxkit.engine.agreement import compared_claims
+from cfxkit.engine.answering import Answerer
 from cfxkit.engine.model_identity import open_model
-from cfxkit.models.capabilities import Evidence, Influence, Model, WhatIf
-from cfxkit.models.history import Edited
-from cfxkit.models.ranking import best_unseen, count_chosen, shared_ranks
-from cfxkit.models.trials import quick_evidence, scores_without
+from cfxkit.engine.stages import Result
+from cfxkit.engine.verifying import verify
+from cfxkit.models.model import Model
+from cfxkit.models.ranking import ranks_among
+from cfxkit.models.retraining import RetrainSettings
+from cfxkit.pipeline.component import Component
 from cfxkit.pipeline.registry import Registry
-from cfxkit.pipeline.restoring import restore_generator, restore_recommender
+from cfxkit.pipeline.restoring import Restorer, restore_recommender
+from cfxkit.pipeline.spec import Method, Rules
+from cfxkit.pipeline.validation import QUICK_GENERATORS
 from cfxkit.results.folder import as_run, open_data
-from cfxkit.results.records import Explanation, Run
-from cfxkit.results.wording import answer_in_words, stronger_check_in_words
+from cfxkit.results.records import Explanation, ReasonExplanation, Run
+from cfxkit.results.wording import stronger_check_in_words, why_not_in_words
 
 Who = str | int | Sequence[Any] | Mapping[Any, float]
-"""A user's ID; or a new user's history, oldest first, as item IDs or as a mapping from them to ratings."""
+"""A user's ID; or a new user's history, oldest first, as items or as a mapping from them to ratings."""
 
 _NEW_USER = "(new)"
-_ALL_TIED = "The model has nothing on this history that sets any item apart: its best scores are tied."
-_REST_TIED = "The list ends here, as the next items are tied."
-
-
-@frozen
-class Recommendations:
-    items: list[str]
-    titles: list[str]
-    scores: list[float]
-    evidence: Evidence
-    """`exact` where they are the model's own scores; else `refit` or `estimated`."""
-    ranks: list[int]
-    """From 1. Items that tie share a rank, and their order is not the model's choice."""
-    notes: list[str]
-    """Why the list is short, and what a stronger check of the same edit found."""
-
-
-@frozen(eq=False)
-class _Subject:
-    user: int
-    data: Dataset
-    model: Model
-    scores: Floats
-    evidence: Evidence
-
-    def top(self, count: int, scores: Floats | None = None) -> tuple[Indices, Floats]:
-        """Up to `count` unseen items, by these scores or else the user's."""
-        scores = self.scores if scores is None else scores
-        items, values = best_unseen(scores[None], np.array([self.user]), self.data, count)
-        return items[values > -np.inf], values[values > -np.inf]
 
 
 class Questions:
-    """Why, why not and what if, for any user of a run's data or a new one.
+    """Why, why not and what if, for a user of a run's data or a new one. An item is an ID or a title.
 
     Args:
         run: a finished run, or its folder.
         recommender: for a run on `from_function` or `from_torch`, the same object again.
-        generator: what searches for sets, as in a pipeline. `why_not` needs one with a `replacement` option.
-            Default: `verified`, testing by refit where the model has no what-if.
+        generator: what searches for sets in place of the run's methods, as in a pipeline. `why_not` needs
+            one with a `replacement` option, and by default uses `verified` without retraining.
+        llm: keys of `[llm]` that replace the run's. Where the run named an address or a key's variable, they
+            must be given again, so that a folder from someone else cannot send your key anywhere.
         plugins: as for `cfxkit.run`.
+        load_model: whether to load and check the recommender now, and not when a question first needs it.
     """
 
     def __init__(
@@ -82,191 +62,279 @@ class Questions:
         *,
         recommender: object | None = None,
         generator: str | Mapping[str, Any] | None = None,
+        llm: Mapping[str, Any] | None = None,
         plugins: Sequence[object] = (),
+        load_model: bool = True,
     ) -> None:
-        run = as_run(run)
-        config, self._registry = run.manifest["config"], Registry.with_plugins(plugins)
-        self._retrained: dict[tuple[str, frozenset[str]], list[Explanation]] = defaultdict(list)
-        for row in run.explanations:
-            if isinstance(row, Explanation) and row.evidence == "retrained":
-                self._retrained[row.user, frozenset(row.removed)].append(row)
-        self._data, self._seed = open_data(run), config["seed"]
-        self._recommender = restore_recommender(recommender or config["recommender"], self._registry)
-        self._offers = self._recommender.instance.offers
-        self._model: Model = open_model(run, self._recommender, self._data)
-        default = {"use": "verified", "budget": 0} if self.answers_why_not else {"use": "accent"}
-        self._generator: dict[str, Any] = (
-            dict(generator)
-            if isinstance(generator, Mapping)
-            else {"use": generator}
-            if generator
-            else default
+        self.run = as_run(run)
+        self.data = open_data(self.run)
+        self._config = self.run.manifest["config"]
+        self._given_recommender = recommender
+        self._generator = {"use": generator} if isinstance(generator, str) else generator
+        self._restorer = Restorer(self._config, Registry.with_plugins(plugins), llm)
+        eligibility = Rules(**self._config.get("rules", {})).eligibility(self.data)
+        retraining = RetrainSettings(random_control=False)
+        self._context = Context(
+            self.data, self._config["seed"], eligibility=eligibility, retraining=retraining
         )
+        self._methods: dict[str, Method] = {}
+        self._rankers: dict[str, tuple[Component[Any], Context]] = {}
+        self._rows: dict[str, list[Explanation | ReasonExplanation]] = defaultdict(list)
+        for row in self.run.explanations:
+            self._rows[row.user].append(row)
+        if load_model:
+            self._model  # noqa: B018
 
-    def recommend(self, who: Who, count: int = 10) -> Recommendations:
-        subject = self._subject(who)
-        return self._listed(subject, subject.scores, count, subject.evidence)
+    @property
+    def methods(self) -> list[str]:
+        """The run's methods that `why` can ask."""
+        return [name for name, table in self._config["methods"].items() if "generator" in table]
 
     @property
     def answers_why_not(self) -> bool:
-        return bool({"what-if", "refit"} & set(self._offers))
+        return bool({"what-if", "refit"} & self._recommender.offers)
 
-    def influence(self, who: Who) -> dict[str, float]:
-        """By item of the history, how far it raises the first recommendation's score; empty if unknown."""
+    def users(self, start: str = "", count: int = 20) -> list[str]:
+        """Those whom the run explained, and then the others, whose ID starts like this."""
+        everyone = {**self._rows, **self.data.user_index}
+        return list(islice((user for user in everyone if user.startswith(start)), count))
+
+    def user(self, user: str) -> UserAnswer:
+        """All about one user. If the recommender cannot be loaded, what the run stored, with a note."""
+        data = self.data
+        index = find_user(data, user)
+        user = data.user_ids[index]
+        rows = self._rows.get(user, [])
+        sets = [row for row in rows if isinstance(row, Explanation)]
+        ranked = [row for row in rows if isinstance(row, ReasonExplanation)]
+        listed = None
+        influences = {}
+        notes = []
+        try:
+            listed = self.recommend(user, max(LIST_LENGTH, self._config.get("explain", {}).get("top", 1)))
+            influences = self.influence(user)
+            if not sets and self.methods:
+                sets = [self.why(user)]
+        except InputError as error:
+            notes.append(str(error))
+        history = [
+            HistoryItem(
+                data.item_ids[item], float(data.popularity[item]), influences.get(data.item_ids[item])
+            )
+            for item in data.train.of(index).tolist()
+        ]
+        named = [entry.item for entry in history] + (listed.items if listed else [])
+        named += [item for row in sets for item in (row.recommended, row.replacement) if item is not None]
+        named += [item for row in sets for item in (*row.added, *row.leaving)]
+        named += [item for row in ranked for item in row.candidates]
+        titles = {item: data.title(data.item_index[item]) for item in named}
+        cohort = rows[0].cohort if rows else EVERYONE
+        return UserAnswer(user, cohort, history, listed, sets, ranked, titles, notes)
+
+    def recommend(self, who: Who, count: int = LIST_LENGTH) -> Recommendations:
+        return self._subject(who).recommendations(count)
+
+    def influence(self, who: Who, item: Any = None) -> dict[str, float]:
+        """How far each item of the history raises an item, by default the first; empty if unknown."""
         subject = self._subject(who)
-        users = np.array([subject.user])
+        wanted = subject.target(None, 1).item if item is None else self._item(item)
+        values = None if wanted is None else subject.influence_on(wanted)
+        if values is None:
+            return {}
         history = subject.data.train.of(subject.user)
-        first, scores = subject.top(2)
-        if not _has_first(scores):
-            return {}
-        first = first[:1]
-        if "what-if" in self._offers:
-            query = Query.whole(subject.user, subject.data)
-            values = Probe(query, cast(WhatIf, subject.model), subject.data.n_items).slopes(first)
-        elif "influence" in self._offers:
-            values = cast(Influence, subject.model).influence(users, first[None])[0]
-        else:
-            return {}
-        return dict(
-            zip((self._data.item_ids[item] for item in history), values.ravel().tolist(), strict=False)
-        )
+        return dict(zip((self.data.item_ids[seen] for seen in history), values.tolist(), strict=True))
 
-    def what_if(self, who: Who, without: Iterable[Any], count: int = 10) -> Recommendations:
+    def what_if(self, who: Who, without: Iterable[Any], count: int = LIST_LENGTH) -> Recommendations:
         """The list if these interactions were gone. They still count as seen."""
         subject = self._subject(who)
-        users, history = np.array([subject.user]), subject.data.train.of(subject.user)
-        gone = [
-            find_item(self._data, item) for item in ([without] if isinstance(without, str | int) else without)
-        ]
-        if foreign := sorted(set(gone).difference(history.tolist())):
-            raise InputError(f"{self._data.label(foreign[0])} is not in this user's training history.")
-        evidence = quick_evidence(self._offers)
-        if evidence is None:
-            raise InputError(f"{self._recommender.name} offers no way to tell the effect of an interaction.")
-        scores = scores_without(subject.model, evidence, subject.data, users, [gone])[0]
-        listed = self._listed(subject, scores, count, evidence)
-        return attrs.evolve(listed, notes=[*self._stronger_check(subject, gone, scores), *listed.notes])
+        names = [without] if isinstance(without, str | int) else without
+        removed = list(dict.fromkeys(map(self._item, names)))
+        scores = subject.scores_without(removed)
+        listed = subject.listed_by(scores, count)
+        return attrs.evolve(listed, notes=[*self._stronger_checks(subject, removed, scores), *listed.notes])
 
-    def _stronger_check(self, subject: _Subject, removed: Sequence[int], scores: Floats) -> list[str]:
-        """What the run's retraining without the same items found, unless `scores` show just that."""
-        data = subject.data
-        named = frozenset(data.item_ids[item] for item in removed)
-        notes = []
-        for row in self._retrained.get((data.user_ids[subject.user], named), []):
-            recommended = data.item_index[str(row.recommended)]
-            replacement = data.item_index[str(row.replacement)]
-            if row.holds:
-                agrees = subject.top(1, scores)[0].tolist() == [replacement]
-            else:
-                agrees = scores[replacement] <= scores[recommended]
-            if not agrees:
-                labels = data.label(recommended), data.label(replacement)
-                notes.append(stronger_check_in_words(*labels, bool(row.holds)))
-        return list(dict.fromkeys(notes))
+    def why(self, who: Who, item: Any = None, method: str | None = None) -> Explanation:
+        """What a method of the run says about an item of the user's list, by default the first of each.
 
-    def why(self, who: Who, item: Any = None) -> Explanation:
-        """What keeps an unseen item, by default the first, above those that follow it."""
-        return self._search(self._subject(who), item, None)
+        The run's own answer is given where it has one. Any other is searched for now, under the method's
+        options and the run's rules, but without retraining.
+        """
+        subject = self._subject(who)
+        wanted = None if item is None else self._item(item)
+        if method is None and (self._generator or not self.methods):
+            return self._by_generator(subject, wanted, {})
+        name = self.methods[0] if method is None else method
+        if name not in self.methods:
+            raise InputError(f"The run has no method {name!r} that gives sets. {suggest(name, self.methods)}")
+        stored = self._stored(subject, wanted, name)
+        if stored:
+            return stored
+        try:
+            self._method(name)
+        except InputError:
+            if method is not None:
+                raise
+            return self._by_generator(subject, wanted, {})
+        return self._explanation(subject, self._outcome(subject, wanted, name, self._method(name)), name)
 
     def why_not(self, who: Who, item: Any) -> Explanation:
         """What keeps an unseen item below the first."""
-        return self._search(self._subject(who), None, item)
+        subject = self._subject(who)
+        rival = self._item(item)
+        rank = subject.rank_of(rival)
+        if rank == 1:
+            raise InputError(f"{self.data.label(rival)} is already this user's first recommendation.")
+        row = self._by_generator(subject, None, {"replacement": self.data.item_ids[rival]})
+        return attrs.evolve(row, text=why_not_in_words(row.text, self.data.label(rival), rank))
 
-    def _search(self, subject: _Subject, item: Any, wanted: Any) -> Explanation:
-        data, history = subject.data, subject.data.train.of(subject.user)
-        order = np.argsort(-subject.scores, kind="stable")
-        order = order[~np.isin(order, history) & (subject.scores[order] > -np.inf)]
-        if not _has_first(subject.scores[order[:2]]):
-            nothing = Outcome(subject.user, "none_found")
-            return Explanation.of(nothing, str(self._generator["use"]), EVERYONE, data)
-        start, rival = (None if name is None else self._place(name, order) for name in (item, wanted))
-        ranks = shared_ranks(subject.scores[order])
-        if start and ranks.count(ranks[start]) > 1:
-            raise InputError(
-                f"{data.label(order[start])} ties with {ranks.count(ranks[start]) - 1:,} other items, "
-                "so the model did not choose its place."
-            )
-        if rival == 0:
-            raise InputError(f"{data.label(order[0])} is already this user's first recommendation.")
-        table = self._generator | ({} if rival is None else {"replacement": data.item_ids[order[rival]]})
-        generator, start = restore_generator(table, self._recommender, self._registry), start or 0
-        # A rival that was asked for need not be one that the model chose.
-        depth = generator.depth if rival else count_chosen(subject.scores[order[start:]], generator.depth)
-        ranking = order[start : start + depth]
-        query = Query.whole(subject.user, data, ranking, subject.scores[ranking], order[:start])
-        context = generator.bind(Context(data, self._seed, model=subject.model))
-        (proposal,) = guards.generate(generator, context, [query])
-        choice = min(proposal.candidates, key=lambda candidate: len(candidate.removed), default=None)
-        chosen = choice and guards.settled(choice, query)
-        outcome = Outcome(
-            subject.user, proposal.status(chosen), query.recommended, chosen, error=proposal.error
+    def ranking(self, user: str, method: str | None = None) -> ReasonExplanation:
+        """What the run's method with reasons, by default its first, ranked for this user."""
+        name = self.reason_method(method)
+        for row in self._rows.get(user, []):
+            if isinstance(row, ReasonExplanation) and row.method == name:
+                return row
+        ranked = (row.user for row in self.run.explanations if row.method == name)
+        raise InputError(f"{name} ranked nothing for the user {user!r}. {suggest(str(user), ranked)}")
+
+    def rerank(self, user: str, reasons: Sequence[str], method: str | None = None) -> ReasonExplanation:
+        """The user's candidates, ranked again from just these reasons."""
+        row = self.ranking(user, method)
+        ranker, context = self.ranker(row.method)
+        texts = tuple(dict.fromkeys(" ".join(text.split()) for text in reasons if text.strip()))
+        if not texts and ranker.member("needs_reasons"):
+            raise InputError(f"The ranker {ranker.name!r} needs at least one reason. Keep one, or add one.")
+        index = self.data.user_index[user]
+        candidates = np.array([self.data.item_index[item] for item in row.candidates])
+        slate = Slate(index, self.data.train.of(index), candidates, np.zeros(len(candidates)))
+        (ranking,) = guards.rank(ranker, context, [slate], [texts])
+        edited = ReasonExplanation.of(
+            ReasonOutcome(slate, (), texts, ranking), row.method, row.cohort, self.data
         )
-        notes = []
-        evidence = quick_evidence(self._offers)
-        if chosen and chosen.holds and evidence not in (None, "exact"):
-            (chosen,) = compared_claims(subject.model, evidence, data, [outcome])
-            outcome = attrs.evolve(outcome, chosen=chosen)
-            if chosen.evidence != "retrained" and self._retrained:
-                users = np.array([subject.user])
-                scores = scores_without(subject.model, evidence, data, users, [chosen.removed])[0]
-                notes = self._stronger_check(subject, chosen.removed, scores)
-        place = start if rival is None else rival
-        text = " ".join([answer_in_words(outcome, data, int(order[place]), ranks[place]), *notes])
-        return attrs.evolve(Explanation.of(outcome, generator.name, EVERYONE, data), text=text)
+        return attrs.evolve(edited, positives=row.positives, recommender_ranking=row.recommender_ranking)
 
-    def _place(self, name: Any, order: Indices) -> int:
-        if not len(found := np.flatnonzero(order == (item := find_item(self._data, name)))):
-            raise InputError(
-                f"{self._data.label(item)} is in this user's history, so it is never recommended."
-            )
-        return int(found[0])
+    def reason_method(self, method: str | None = None) -> str:
+        """The name of one of the run's methods that has reasons, by default the first."""
+        pools = self.run.manifest["reasons"]
+        name = method or next(iter(pools), "")
+        if name not in pools:
+            raise InputError(f"The run has no method {name!r} with reasons. {suggest(name, pools)}")
+        return name
 
-    def _subject(self, who: Who) -> _Subject:
+    def ranker(self, method: str) -> tuple[Component[Any], Context]:
+        """Loads a method's ranker, with the context that it works in."""
+        if method not in self._rankers:
+            ranker = self._restorer.ranker(method)
+            pool = ReasonPool.load(self.run.folder / Path(self.run.manifest["reasons"][method]["file"]).name)
+            self._rankers[method] = ranker, ranker.bind(attrs.evolve(self._context, reasons=pool))
+        return self._rankers[method]
+
+    @cached_property
+    def _recommender(self) -> Component[Any]:
+        saved = self._given_recommender or self._config["recommender"]
+        return restore_recommender(saved, self._restorer.registry)
+
+    @cached_property
+    def _model(self) -> Model:
+        model: Model = open_model(self.run, self._recommender, self.data)
+        return model
+
+    def _item(self, name: Any) -> int:
+        return find_item(self.data, name, by_title=True)
+
+    def _subject(self, who: Who) -> Subject:
+        offers = self._recommender.offers
+        eligibility = self._context.eligibility
         if isinstance(who, str) or not isinstance(who, Iterable):
-            user = find_user(self._data, who, "For a new user, give a list of items.")
-            return _Subject(user, self._data, self._model, self._model.score(np.array([user]))[0], "exact")
-        liked = float(np.nanmax(self._data.train.ratings, initial=1))
-        rated = {
-            find_item(self._data, item): who[item] if isinstance(who, Mapping) else liked for item in who
-        }
+            user = find_user(self.data, who, "For a new user, give a list of items.")
+            return Subject(user, self._model, offers, eligibility)
+        liked = float(np.nanmax(self.data.train.ratings, initial=1))
+        rated = {self._item(item): who[item] if isinstance(who, Mapping) else liked for item in who}
         if not rated:
             raise InputError("A new user's history needs at least one item.")
-        data = self._data.with_user(
+        data = self.data.with_user(
             _NEW_USER, np.array(list(rated)), np.array(list(rated.values()), np.float32)
         )
-        users = np.array([self._data.n_users])
-        if "what-if" in self._offers:
-            return _Subject(
-                users[0],
-                data,
-                self._model,
-                Edited(cast(WhatIf, self._model), data, {}).score(users)[0],
-                "exact",
-            )
-        if not hasattr(self._model, "with_last_user"):
-            raise InputError(f"{self._recommender.name} cannot score a user whom it was not trained on.")
+        eligibility = attrs.evolve(eligibility, data=data)
+        if "what-if" in offers:
+            return Subject(self.data.n_users, WithNewUser(self._model, data), offers, eligibility)
         model = self._model.with_last_user(data)
-        return _Subject(users[0], data, model, model.score(users)[0], "refit")
+        if model is None:
+            raise InputError(f"{self._recommender.name} cannot score a user whom it was not trained on.")
+        return Subject(self.data.n_users, model, offers, eligibility, "refit")
 
-    def _listed(self, subject: _Subject, scores: Floats, count: int, evidence: Evidence) -> Recommendations:
-        if count < 1:
-            raise InputError("count must be 1 or more.")
-        items, values = subject.top(count + 1, scores)
-        # What is left of a score once its parts are taken away is rounding, on the scale of the whole.
-        scale = float(np.abs(subject.top(1)[1]).sum())
-        chosen = count_chosen(values, count, scale)
-        notes = []
-        if chosen < min(count, len(items)):
-            notes.append(_REST_TIED if chosen else _ALL_TIED)
-        return Recommendations(
-            items=[self._data.item_ids[item] for item in items[:chosen]],
-            titles=[self._data.title(item) for item in items[:chosen]],
-            scores=values[:chosen].tolist(),
-            evidence=evidence,
-            ranks=shared_ranks(values[:chosen], scale),
-            notes=notes,
+    def _sets_of(self, subject: Subject) -> list[Explanation]:
+        rows = self._rows.get(subject.data.user_ids[subject.user], []) if subject.data is self.data else []
+        return [row for row in rows if isinstance(row, Explanation)]
+
+    def _stored(self, subject: Subject, item: int | None, method: str) -> Explanation | None:
+        rows = [row for row in self._sets_of(subject) if row.method == method and row.status != "error"]
+        if item is not None:
+            rows = [row for row in rows if row.recommended == self.data.item_ids[item]]
+        return next(iter(rows), None)
+
+    def _method(self, name: str) -> Method:
+        if name not in self._methods:
+            self._methods[name] = self._restorer.method(name, self._recommender)
+        return self._methods[name]
+
+    def _by_generator(self, subject: Subject, item: int | None, options: Mapping[str, Any]) -> Explanation:
+        offers = subject.offers
+        default = next(
+            (table for needs, table in QUICK_GENERATORS if needs & offers), QUICK_GENERATORS[-1][1]
         )
+        method = self._restorer.generator({**(self._generator or default), **options}, self._recommender)
+        name = method.generator.name
+        return self._explanation(subject, self._outcome(subject, item, name, method), name)
 
+    def _outcome(self, subject: Subject, item: int | None, name: str, method: Method) -> Outcome:
+        methods = {**self._named_by(method), name: method}
+        depth = max(step.depth for needed in methods.values() for step in needed.components)
+        context = attrs.evolve(
+            self._context, data=subject.data, eligibility=subject.eligibility, model=subject.model
+        )
+        answerer = Answerer(context, Result([subject.target(item, depth)]))
+        for needed_name, needed in methods.items():
+            outcomes = answerer.answer(needed_name, needed).value
+        # An estimate is no check, and a refit must not overrule a generator's own retraining.
+        chosen = outcomes[0].chosen
+        checkable = subject.check and subject.check.evidence != "estimated"
+        how = "refit" if checkable and not (chosen and chosen.evidence == "retrained") else "none"
+        return verify(outcomes, how, subject.model, subject.offers, context)[0]
 
-def _has_first(best_two: Floats) -> bool:
-    return count_chosen(best_two, 1) == 1
+    def _named_by(self, method: Method) -> dict[str, Method]:
+        """The methods whose results it needs, each after those that it needs in turn."""
+        named: dict[str, Method] = {}
+        for step in method.components:
+            for name in step.method_references.values():
+                named |= {**self._named_by(self._method(name)), name: self._method(name)}
+        return named
+
+    def _explanation(self, subject: Subject, outcome: Outcome, method: str) -> Explanation:
+        rows = self._sets_of(subject)
+        row = Explanation.of(outcome, method, rows[0].cohort if rows else EVERYONE, subject.data)
+        if row.evidence != "refit" or not any(set(row.removed) == set(stored.removed) for stored in rows):
+            return row
+        removed = outcome.claim.removed
+        notes = self._stronger_checks(subject, removed, subject.scores_without(removed))
+        return attrs.evolve(row, text=" ".join([row.text, *notes]))
+
+    def _stronger_checks(self, subject: Subject, removed: Sequence[int], scores: Floats) -> list[str]:
+        """What the run's retrainings without the same items found, unless `scores` show just that."""
+        named = {self.data.item_ids[item] for item in removed}
+        rows = [
+            row for row in self._sets_of(subject) if row.evidence == "retrained" and set(row.removed) == named
+        ]
+        results = (self._difference(row, scores) for row in rows)
+        return [stronger_check_in_words(result) for result in dict.fromkeys(results) if result]
+
+    def _difference(self, row: Explanation, scores: Floats) -> str | None:
+        data = self.data
+        item = data.item_index[str(row.recommended)]
+        if row.replacement is None:
+            same_rank = ranks_among(scores[None], np.array([item]))[0] == row.rank_without
+            return None if same_rank else f"put {data.label(item)} at number {row.rank_without:,}"
+        replacement = data.item_index[row.replacement]
+        order = f"{data.label(replacement)} above {data.label(item)}"
+        if row.holds:
+            return None if scores.argmax() == replacement else f"put {order}"
+        return f"did not show that removing them puts {order}" if scores[replacement] > scores[item] else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cfxkit.api.views import UserAnswer, WhatIfAnswer
+from cfxkit.api.answers import UserAnswer, WhatIfAnswer
 from cfxkit.cli.printing import say, say_under
 from cfxkit.data.dataset import Dataset
 from cfxkit.report.summary import filter_lines, outcome_of

@@ -37,7 +37,7 @@ def show_run(run: Run) -> None:
 
     sections = grids_by_section(run)
     grids = [*sections["accuracy"], *sections["methods"], *sections["tail"]]
-    _show_grids(grids, run.manifest.get("notes", []))
+    _show_grids(grids, run.manifest["notes"])
     _show_sample(run)
     found = map(str, findings(run))
     say_under("What this run found", *found, *summary.pool_lines(run), *summary.llm_lines(run))

@@ -3,7 +3,7 @@
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,12 +13,12 @@ from cfxkit.base.arrays import Floats, Indices
 from cfxkit.base.errors import suggest
 from cfxkit.base.options import EmbedderName, option
 from cfxkit.components.context import Context
+from cfxkit.components.kinds import Generator, Reader
 from cfxkit.components.probe import Probe
 from cfxkit.components.records import Given, Proposal, Query
 from cfxkit.llm.embedder import embedder_option
 from cfxkit.llm.records import Demand
 from cfxkit.llm.settings import LLMSettings, check_address, check_variable
-from cfxkit.models.capabilities import Capability
 
 _FIRST_BLOCK = 8
 
@@ -32,7 +32,7 @@ class AsksLLM(ABC):
     api_key_env: str | None = option(None, "The environment variable that holds its key.", check_variable)
 
     @abstractmethod
-    def demand(self, users: Indices, context: "Context") -> Demand:
+    def demand(self, users: Indices, context: Context) -> Demand:
         """The most that a run on these users will ask. It is stated, and held to `max_calls`, beforehand."""
 
     def llm_settings(self, shared: LLMSettings) -> LLMSettings:
@@ -66,7 +66,7 @@ def template_option(default: str, required: Sequence[str], optional: Sequence[st
 
 
 @frozen(kw_only=True, slots=False)
-class ReasonSource(ABC):
+class ReasonSource(Reader):
     """Gives reasons. Core keeps those of training interactions, and clusters them by these shared options."""
 
     embedder: EmbedderName = embedder_option()
@@ -76,15 +76,15 @@ class ReasonSource(ABC):
     )
 
     @abstractmethod
-    def read(self, context: "Context") -> Iterable[Given]: ...
+    def read(self, context: Context) -> Iterable[Given]: ...
 
 
 @frozen(kw_only=True, slots=False)
-class ImportanceExplainer(ABC):
+class ImportanceExplainer(Generator):
     """A generator that removes items from the most important on, until the recommendation really changes."""
 
     max_size: int | None = option(None, "The most items in a set.", validators.ge(1))
-    needs: ClassVar[frozenset[Capability]] = frozenset({"what-if"})
+    needs = frozenset({"what-if"})
 
     @abstractmethod
     def importance(self, queries: Sequence[Query], context: Context) -> Sequence[Floats]:
@@ -93,22 +93,24 @@ class ImportanceExplainer(ABC):
     def generate(self, queries: Sequence[Query], context: Context) -> list[Proposal]:
         scores = self.importance(queries, context)
         return [
-            self._shortest_prefix(context.probe(query), own)
-            for query, own in zip(queries, scores, strict=True)
+            self._shortest_prefix(context.probe(query), importance)
+            for query, importance in zip(queries, scores, strict=True)
         ]
 
     def _shortest_prefix(self, probe: Probe, importance: Floats) -> Proposal:
         if np.shape(importance) != probe.query.history.shape or not np.isfinite(importance).all():
             raise ValueError("it must give a finite importance for each item of the history")
-        order, saved = np.argsort(-importance, kind="stable"), tuple(importance.tolist())
+        order = np.argsort(-importance, kind="stable")
         order = order[probe.query.removable[order]]
-        tried, most = 0, min(len(order), self.max_size or len(order))
+        most = min(len(order), self.max_size or len(order))
+        tried = 0
         # Removing more can undo a flip, so no size is skipped.
         while tried < most:
             sizes = np.arange(tried, min(most, max(_FIRST_BLOCK, 2 * tried))) + 1
             kept = probe.without_prefixes(order, sizes)
-            flips, tried = probe.flips(kept), int(sizes[-1])
-            if (flipped := flips.margins > 0).any():
-                at = flipped.argmax()
-                return Proposal((probe.candidate(kept[at], flips.rivals[at]),), importance=saved)
-        return Proposal(exhausted=most < len(order), importance=saved)
+            flips = probe.flips(kept)
+            tried = int(sizes[-1])
+            if (flips.margins > 0).any():
+                at = (flips.margins > 0).argmax()
+                return Proposal((probe.candidate(kept[at], flips.rivals[at]),), importance=importance)
+        return Proposal(exhausted=most < len(order), importance=importance)

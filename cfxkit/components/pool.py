@@ -80,7 +80,7 @@ class ReasonPool:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._to_bytes()).hexdigest()
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
     @property
     def file_name(self) -> str:
@@ -88,9 +88,9 @@ class ReasonPool:
         return f"reasons-{self.fingerprint[:12]}.safetensors"
 
     def save(self, path: Path) -> None:
-        path.write_bytes(self._to_bytes())
+        path.write_bytes(self.to_bytes())
 
-    def _to_bytes(self) -> bytes:
+    def to_bytes(self) -> bytes:
         return pack(attrs.asdict(self, recurse=False))
 
     @classmethod

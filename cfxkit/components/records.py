@@ -9,13 +9,17 @@ from attrs import evolve, field, frozen
 
 from cfxkit.base.arrays import Floats, Indices, Mask, among
 from cfxkit.data.dataset import Dataset
-from cfxkit.models.capabilities import Evidence
+from cfxkit.models.checks import Evidence
+from cfxkit.models.edits import Edit, as_items
 
 if TYPE_CHECKING:
     pass
 
 
 Status = Literal["found", "none_found", "budget_exhausted", "error"]
+Aim = Literal["overtake", "support", "leave-top"]
+LIST_LENGTH = 10
+"""Of a list that is shown, unless more items are asked for."""
 
 
 _NO_ITEMS, _NO_SCORES = np.empty(0, np.int64), np.empty(0)
@@ -24,10 +28,6 @@ EVERYONE = "all"
 """The cohort of all users asked about, and the label of a user who is in no other."""
 MODEL_PREFIX = "model:"
 """Starts the `method` of metric rows that are about recommendation accuracy."""
-
-
-def _items(items: "Iterable[int] | Indices") -> tuple[int, ...]:
-    return tuple(map(operator.index, items))
 
 
 def _item(item: "int | np.integer | None") -> int | None:
@@ -44,18 +44,18 @@ def _candidates(candidates: "Iterable[Candidate]") -> "tuple[Candidate, ...]":
 
 @frozen(eq=False)
 class Query:
-    """One user to explain."""
+    """A user, and one item of their list to explain."""
 
     user: int
     history: Indices
     """The whole training history, oldest first."""
     removable: Mask
-    """Which items of `history` the filters left for an explanation to use."""
+    """Which items of `history` the rules and filters left for an explanation to use."""
     ranking: Indices
-    """The best unseen items, best first: as many as the component's `depth`, where there are that many."""
+    """That item and those that follow it: as many as the component's `depth`, where there are that many."""
     scores: Floats
     above: Indices = _NO_ITEMS
-    """Items that rank above the one in question and play no part, when that is not the first."""
+    """The items that rank above it, when it is not the first. None of them can be its replacement."""
 
     @classmethod
     def whole(
@@ -78,6 +78,16 @@ class Query:
     @property
     def recommended(self) -> int:
         return int(self.ranking[0])
+
+    @property
+    def rank(self) -> int:
+        """The recommendation's place in the list, from 1."""
+        return len(self.above) + 1
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """Tells it from the same user's other queries."""
+        return self.user, self.recommended
 
     def protecting(self, items: Sequence[int]) -> "Query":
         """The same query with `items` no longer removable."""
@@ -117,24 +127,51 @@ class Measured:
 
 @frozen
 class Candidate:
-    """The claim that, without `removed`, `replacement` would beat the recommendation."""
+    """A set of items with a claim about what happens without `removed`, and with `added`.
 
-    removed: tuple[int, ...] = field(converter=_items)
+    The claim is that `replacement` beats the recommendation; or that the set `supports` it; or that it
+    leaves the top `leave_top`. A set with none of the three claims nothing.
+    """
+
+    removed: tuple[int, ...] = field(converter=as_items)
     replacement: int | None = field(default=None, converter=_item)
-    """None where the set claims no change."""
     evidence: Evidence = "estimated"
     holds: bool | None = None
     """Whether the claim passed the check that `evidence` names; None if it was not checked."""
     comes_first: bool = False
-    """Whether every check of the set put `replacement` first among all unseen items."""
+    """Whether every check of the set put `replacement` first, but for the query's `above`."""
     measured: Measured | None = None
     disputed_by: Evidence | None = None
     """Another check of the same set that reached the opposite verdict. Only cfxkit itself sets this."""
+    added: tuple[int, ...] = field(default=(), converter=as_items)
+    supports: bool = False
+    """Claims that the recommendation's score falls. `removed` then has the strongest item first."""
+    thin: bool = False
+    """Whether that support rests on few users."""
+    leave_top: int | None = None
+    """Claims that the recommendation falls out of the first so many items."""
+    leaving: tuple[int, ...] = field(default=(), converter=as_items)
+    """All the items that do so, for a claim about the list as a whole."""
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.removed, self.added)
+
+    @property
+    def aim(self) -> Aim | None:
+        if self.supports:
+            return "support"
+        if self.leave_top is not None:
+            return "leave-top"
+        return None if self.replacement is None else "overtake"
+
+    def checked(self, evidence: Evidence, holds: bool, comes_first: bool) -> "Candidate":
+        return evolve(self, evidence=evidence, holds=holds, comes_first=comes_first)
 
 
 @frozen
 class Proposal:
-    """A generator's answer for one user."""
+    """A generator's answer to one query."""
 
     candidates: tuple[Candidate, ...] = field(default=(), converter=_candidates)
     """Most favoured first; empty where none was found."""
@@ -142,7 +179,7 @@ class Proposal:
     """Whether the search stopped because its budget ran out."""
     error: str | None = None
     """Why this user could not be worked on."""
-    protected: tuple[int, ...] = field(default=(), converter=_items)
+    protected: tuple[int, ...] = field(default=(), converter=as_items)
     """Items that the selector must not bring into a set either."""
     importance: tuple[float, ...] = field(default=(), converter=_numbers)
     """By item of the history, how much it speaks for the recommendation, if the generator can say."""
@@ -162,16 +199,22 @@ class Proposal:
 
 @frozen
 class Verdict:
-    """Whether the replacement beat the recommendation once the model had learnt again..."""
+    """Whether what a claim predicts came about in its check..."""
 
     true: bool
     """...without the set;"""
     top1: bool
-    """...without the set, coming first among all unseen items as well;"""
+    """...without the set, with the replacement coming first as well;"""
     placebo: bool
     """...with the user's history whole;"""
     random: bool = False
     """...without a random set of the same size, if that control was run."""
+    rank: int | None = field(default=None, eq=False)
+    """The recommendation's rank without the set. A tie counts against it."""
+    level: bool = field(default=False, eq=False)
+    """Whether it then only ties with other items."""
+    placebo_rank: int | None = field(default=None, eq=False)
+    """Its rank after a retraining with the history whole."""
 
     @property
     def caused(self) -> bool:
@@ -180,7 +223,7 @@ class Verdict:
 
 @frozen
 class Outcome:
-    """A method's result for one user."""
+    """A method's result for one user and item."""
 
     user: int
     status: Status
@@ -193,6 +236,39 @@ class Outcome:
     filterings: tuple[tuple[str, Filtering], ...] = ()
     """Each filter's name and account, for those that gave one."""
     importance: tuple[float, ...] = ()
+    rank: int = 1
+    """The recommendation's, which tied items share."""
+    above: tuple[int, ...] = ()
+    rank_alone: int | None = None
+    """For a set that supports the recommendation: its rank if that set were the whole history."""
+
+    @property
+    def key(self) -> tuple[int, int | None]:
+        return self.user, self.recommended
+
+    @property
+    def claim(self) -> Candidate:
+        """`chosen`, where there is known to be one."""
+        assert self.chosen is not None
+        return self.chosen
+
+    @property
+    def rank_without(self) -> int | None:
+        return self.verdict.rank if self.verdict else None
+
+    @property
+    def rank_in_placebo(self) -> int | None:
+        return self.verdict.placebo_rank if self.verdict else None
+
+    @property
+    def rank_fell(self) -> bool:
+        """Whether the set's removal took the recommendation below where it is with the history whole."""
+        return (self.rank_without or 0) > (self.rank_in_placebo or self.rank)
+
+    @property
+    def enough(self) -> bool | None:
+        """Whether the set alone keeps it in the top ten, or at its rank if that is lower."""
+        return None if self.rank_alone is None else self.rank_alone <= max(LIST_LENGTH, self.rank)
 
     @property
     def removed(self) -> Indices:

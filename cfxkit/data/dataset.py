@@ -16,6 +16,7 @@ from cfxkit.base.packing import pack, unpack
 from cfxkit.data.histories import Histories
 
 _SPLITS = ("train", "validation", "test")
+_TABLES = (*_SPLITS, "events")
 _LONGEST_TITLE = 300
 # Bounds text in scripts that put no spaces between words.
 _LONGEST_WORD = 12
@@ -56,6 +57,18 @@ class Dataset:
     """By row of `train`, its place in time among all users' rows."""
     dropped: Mapping[str, int] = field(factory=dict)
     """By cause, how many rows of the log were dropped or merged."""
+    events: Histories | None = None
+    """The training rows with their repeats, for a model that reads them. `train` has each pair once."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a history is just distinct items, with neither weights nor repeats."""
+        return self.events is None and self.train.weights is None
+
+    def events_of(self, user: int) -> tuple[Indices, Floats]:
+        """What the model sees of a user: each event's item and weight, oldest first."""
+        events = self.events or self.train
+        return events.of(user), events.weights_of(user)
 
     @property
     def n_users(self) -> int:
@@ -105,23 +118,20 @@ class Dataset:
         kept = np.ones(len(self.train.items), bool)
         kept[rows] = False
         order = self.train_order[kept] if len(self.train_order) else self.train_order
-        return attrs.evolve(self, train=self.train.where(kept), train_order=order)
+        events = self.events and self.events.where(
+            kept[self.train.find(self.events.users, self.events.items)]
+        )
+        return attrs.evolve(self, train=self.train.where(kept), train_order=order, events=events)
 
     def with_user(self, name: str, items: Indices, ratings: Floats) -> "Dataset":
         """With one more user, last, who has only this training history."""
-
-        def extended(split: Histories, count: int) -> Histories:
-            offsets = np.append(split.offsets, len(split.items) + count)
-            return Histories(
-                offsets, np.append(split.items, items[:count]), np.append(split.ratings, ratings[:count])
-            )
-
         return attrs.evolve(
             self,
             user_ids=[*self.user_ids, name],
-            train=extended(self.train, len(items)),
-            validation=extended(self.validation, 0),
-            test=extended(self.test, 0),
+            train=self.train.with_user(items, ratings),
+            validation=self.validation.with_user(items[:0], ratings[:0]),
+            test=self.test.with_user(items[:0], ratings[:0]),
+            events=self.events and self.events.with_user(items, ratings),
         )
 
     def label(self, item: int) -> str:
@@ -156,15 +166,16 @@ class Dataset:
     def to_bytes(self) -> bytes:
         """The data as a safetensors file."""
         fields = attrs.asdict(self, recurse=False)
-        for split in _SPLITS:
-            fields |= {f"{split}.{name}": array for name, array in attrs.asdict(fields.pop(split)).items()}
+        for table in _TABLES:
+            histories = fields.pop(table)
+            arrays = {} if histories is None else attrs.asdict(histories)
+            fields |= {f"{table}.{name}": array for name, array in arrays.items() if array is not None}
         return pack(fields)
 
     @classmethod
     def load(cls, source: Path | bytes) -> "Dataset":
         fields = unpack(source)
-        for split in _SPLITS:
-            fields[split] = Histories(
-                *(fields.pop(f"{split}.{name}") for name in attrs.fields_dict(Histories))
-            )
+        for table in _TABLES:
+            arrays = [fields.pop(f"{table}.{name}", None) for name in attrs.fields_dict(Histories)]
+            fields[table] = None if arrays[0] is None else Histories(*arrays)
         return cls(**fields)

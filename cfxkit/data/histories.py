@@ -17,13 +17,17 @@ class Histories:
     items: Indices
     ratings: Floats
     """One for each row; all 1 where the log has no ratings."""
+    weights: Floats | None = None
+    """One for each row, such as a count of plays; None where every row counts as 1."""
 
     @classmethod
-    def group(cls, users: Indices, items: Indices, ratings: Floats, n_users: int) -> "Histories":
+    def group(
+        cls, users: Indices, items: Indices, ratings: Floats, n_users: int, weights: Floats | None = None
+    ) -> "Histories":
         """Group rows by user, keeping each user's rows in the order given."""
         order = stable_order(users)
         offsets = np.concatenate([[0], np.bincount(users, minlength=n_users).cumsum()])
-        return cls(offsets, items[order], ratings[order])
+        return cls(offsets, items[order], ratings[order], None if weights is None else weights[order])
 
     @property
     def n_users(self) -> int:
@@ -46,14 +50,26 @@ class Histories:
     def of(self, user: int) -> Indices:
         return self.items[self.offsets[user] : self.offsets[user + 1]]
 
-    def matrix(self, n_items: int) -> Any:
-        """A SciPy CSR array [users, items] of ones."""
+    def weights_of(self, user: int) -> Floats:
+        if self.weights is None:
+            return np.ones(self.lengths[user], np.float32)
+        return self.weights[self.offsets[user] : self.offsets[user + 1]]
+
+    def matrix(self, n_items: int, weighted: bool = False) -> Any:
+        """A SciPy CSR array [users, items] of ones, or of the weights."""
         from scipy import sparse
 
-        ones = np.ones(len(self.items), np.float32)
-        return sparse.csr_array(
-            (ones, self.items.astype(np.int32), self.offsets.astype(np.int32)), (self.n_users, n_items)
-        )
+        values = np.ones(len(self.items), np.float32)
+        if weighted and self.weights is not None:
+            values *= self.weights
+        indices = self.items.astype(np.int32), self.offsets.astype(np.int32)
+        return sparse.csr_array((values, *indices), (self.n_users, n_items))
+
+    def with_user(self, items: Indices, ratings: Floats) -> "Histories":
+        """With one more user, last, whose events each have the weight 1."""
+        offsets = np.append(self.offsets, len(self.items) + len(items))
+        weights = None if self.weights is None else np.append(self.weights, np.ones_like(ratings))
+        return Histories(offsets, np.append(self.items, items), np.append(self.ratings, ratings), weights)
 
     def find(self, users: Indices, items: Indices) -> Indices:
         """The row of each pair, or -1 where there is none."""
@@ -71,7 +87,8 @@ class Histories:
     def where(self, keep: Mask) -> "Histories":
         """Only the rows marked in `keep`."""
         offsets = np.concatenate([[0], keep.cumsum()])[self.offsets]
-        return Histories(offsets, self.items[keep], self.ratings[keep])
+        weights = None if self.weights is None else self.weights[keep]
+        return Histories(offsets, self.items[keep], self.ratings[keep], weights)
 
     def rows(self, users: Indices) -> tuple[Indices, Indices]:
         """The rows of `users` in turn, and for each the position of its user in `users`."""

@@ -14,22 +14,21 @@ from cfxkit.data.histories import Histories
 from cfxkit.data.source import DataSource, Log
 
 _PARTS = {"train": 0, "validation": 1, "test": 2}
+_MERGED = "merged into a later one of the same user and item"
 
 
-def prepare(source: DataSource, arranger: Any = None, model_items: Sequence[str] = ()) -> Dataset:
-    """`arranger` is a recommender from elsewhere, which knows how its log was filtered and split.
+@attrs.frozen
+class Reading:
+    """How a recommender reads a log. The prepared history is what the model really sees."""
 
-    `model_items` join the catalogue even if the log lacks them.
-    """
-    log = checked_log(source.read())
-    if arranger:
-        if source.min_rating is not None or source.k_core > 1 or source.split == "temporal":
-            raise InputError(
-                "The recommender brings its own filters and split. Remove data.min_rating, data.k_core and "
-                'data.split, or set the last to "none".'
-            )
-        log = arranger.arrange(log, source.split in ("given", "leave-last"))
-    return prepare_log(log, source, model_items)
+    takes_weights: bool = True
+    takes_repeats: bool = True
+    known_items: Sequence[str] = ()
+    """They join the catalogue even if the log lacks them."""
+
+
+def prepare(source: DataSource) -> Dataset:
+    return prepare_log(checked_log(source.read()), source)
 
 
 def checked_log(log: Any) -> Log:
@@ -37,7 +36,7 @@ def checked_log(log: Any) -> Log:
     if not isinstance(log, Log) or not isinstance(log.interactions, pd.DataFrame):
         raise TypeError("it must answer with a cfxkit.Log of DataFrames")
     frame = log.interactions
-    for name in ("rating", "timestamp"):
+    for name in ("rating", "timestamp", "weight"):
         if name in frame and frame[name].dtype.kind not in "biufmM":
             raise TypeError(f"its column {name!r} must hold numbers")
     if "split" in frame and not frame["split"].isin(_PARTS).all():
@@ -59,25 +58,28 @@ def _with_text(frame: pd.DataFrame, *names: str) -> pd.DataFrame:
     return frame
 
 
-def prepare_log(log: Log, source: DataSource, model_items: Sequence[str] = ()) -> Dataset:
+def prepare_log(log: Log, source: DataSource, reading: Reading | None = None) -> Dataset:
+    reading = reading or Reading()
     if log.interactions.empty:
         raise InputError("The data holds no interactions.")
     if source.split == "given" and "split" not in log.interactions:
         raise InputError('data.split = "given" needs test or validation files, or a RecBole checkpoint.')
     # Hashing texts is most of the work on a large log, so it is done once.
     numbered = {name: pd.factorize(log.interactions[name]) for name in ("user", "item")}
-    log = attrs.evolve(
-        log, interactions=log.interactions.assign(**{name: codes for name, (codes, _) in numbered.items()})
-    )
+    coded = log.interactions.assign(**{name: codes for name, (codes, _) in numbered.items()})
+    log = _without_weightless(attrs.evolve(log, interactions=_in_time_order(coded)))
     frame, dropped = _cleaned(log, source)
-    has_ratings, given = "rating" in frame, "split" in frame and source.split != "none"
+    has_ratings = "rating" in frame
     users, user_ids, user_order = _index(frame["user"].to_numpy(), numbered["user"][1].tolist())
-    items, item_ids, item_order = _index(frame["item"].to_numpy(), numbered["item"][1].tolist(), model_items)
+    items, item_ids, item_order = _index(
+        frame["item"].to_numpy(), numbered["item"][1].tolist(), reading.known_items
+    )
     ratings = frame["rating"].to_numpy(np.float32) if has_ratings else np.ones(len(frame), np.float32)
     # Row numbers stand in for the items, so that one sort orders every column.
     rows = Histories.group(users, np.arange(len(frame)), ratings, len(user_ids))
-    by_user, whole = rows.items, attrs.evolve(rows, items=items[rows.items])
-    if given:
+    by_user = rows.items
+    whole = attrs.evolve(rows, items=items[by_user])
+    if _is_given(frame, source):
         part = frame["split"].map(_PARTS).to_numpy()[by_user]
     else:
         held = _held_out_count(whole.lengths, source.split)
@@ -85,7 +87,10 @@ def prepare_log(log: Log, source: DataSource, model_items: Sequence[str] = ()) -
         part = np.tile(np.arange(len(_PARTS), dtype=np.int8), len(held)).repeat(counts.ravel())
     train, validation, test = (whole.where(part == number) for number in _PARTS.values())
     sequence = frame["sequence"].to_numpy()[by_user] if "sequence" in frame else by_user
-    return Dataset(
+    reviews = (
+        frame["review"].to_numpy()[by_user][part == _PARTS["test"]].tolist() if "review" in frame else []
+    )
+    data = Dataset(
         user_ids,
         item_ids,
         *_item_texts(log.items, item_ids),
@@ -93,45 +98,99 @@ def prepare_log(log: Log, source: DataSource, model_items: Sequence[str] = ()) -
         train,
         validation,
         test,
-        test_reviews=frame["review"].to_numpy()[by_user][part == _PARTS["test"]].tolist()
-        if "review" in frame
-        else [],
+        test_reviews=reviews,
         user_order=user_order,
         item_order=item_order,
         train_order=sequence[part == _PARTS["train"]],
         dropped={cause: int(count) for cause, count in dropped.items() if count},
     )
+    return _with_events(data, log.interactions, source, reading)
+
+
+def _with_events(data: Dataset, frame: pd.DataFrame, source: DataSource, reading: Reading) -> Dataset:
+    """With the weights and repeats of the training pairs, as far as the recommender takes them.
+
+    `frame` has every row of the log in time order, with users and items by their codes.
+    """
+    has_weights = "weight" in frame
+    repeats = source.repeats or ("sum" if has_weights else "last")
+    if repeats == "last" and not has_weights:
+        return data
+    if _is_given(frame, source):
+        frame = frame[frame["split"] == "train"]
+    frame = _latest(frame) if repeats == "last" else frame
+    users = pd.Index(data.user_order).get_indexer(pd.Index(frame["user"]))
+    items = pd.Index(data.item_order).get_indexer(pd.Index(frame["item"]))
+    rows = np.where((users >= 0) & (items >= 0), data.train.find(users, items), -1)
+    used = rows >= 0
+    weights = frame["weight"].to_numpy(np.float32)[used] if has_weights else np.ones(used.sum(), np.float32)
+    totals = np.bincount(rows[used], weights, len(data.train.items)).astype(np.float32)
+    keeps_repeats = repeats == "keep" and reading.takes_repeats
+
+    dropped = dict(data.dropped)
+    if keeps_repeats:
+        event_weights = weights if reading.takes_weights else None
+        ratings = data.train.ratings[rows[used]]
+        events = Histories.group(users[used], items[used], ratings, data.n_users, event_weights)
+        dropped[_MERGED] = dropped.get(_MERGED, 0) - (len(events.items) - len(data.train.items))
+        data = attrs.evolve(data, events=events)
+    if reading.takes_weights:
+        data = attrs.evolve(data, train=attrs.evolve(data.train, weights=totals))
+    else:
+        ignored = weights if keeps_repeats else totals
+        dropped["counted as 1, as the recommender takes no weights"] = int(np.count_nonzero(ignored != 1))
+    return attrs.evolve(data, dropped={cause: count for cause, count in dropped.items() if count})
+
+
+def _without_weightless(log: Log) -> Log:
+    frame = log.interactions
+    if "weight" not in frame:
+        return log
+    invalid = np.count_nonzero(~np.isfinite(frame["weight"]) | (frame["weight"] < 0))
+    if invalid:
+        raise InputError(f"A weight must be a number from 0 up, but {invalid:,} are missing or negative.")
+    weighty = frame[frame["weight"] > 0]
+    if weighty.empty:
+        raise InputError("No interactions are left, as every weight is 0.")
+    dropped = {**log.dropped, "dropped, as their weight is 0": len(frame) - len(weighty)}
+    return attrs.evolve(log, interactions=weighty, dropped=dropped)
+
+
+def _is_given(frame: pd.DataFrame, source: DataSource) -> bool:
+    return "split" in frame and source.split != "none"
 
 
 def _cleaned(log: Log, source: DataSource) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The rows to use, in time order, and by cause how many others there were."""
-    frame, dropped = log.interactions, dict(log.dropped)
-    if "timestamp" in frame:
-        frame = _in_time_order(frame)
-    pair, given = ["user", "item"], "split" in frame and source.split != "none"
-
-    def earliest_split(frame: pd.DataFrame) -> pd.DataFrame:
-        part = frame["split"].map(_PARTS)
-        return frame[part == part.groupby([frame[name] for name in pair]).transform("min")]
-
-    steps: dict[str, Callable[[pd.DataFrame], pd.DataFrame] | None] = {
-        "dropped from a held-out split, as an earlier one has the same pair": earliest_split
-        if given
-        else None,
-        "merged into a later one of the same user and item": _latest,
-        "dropped by min_rating": lambda own: _rated(own, source.min_rating),
-        "dropped by k_core": lambda own: _core(own, source.k_core),
-        "dropped, as their users have no training interaction": _of_trained_users if given else None,
+    """A row for each pair that is used, and by cause how many other rows there were."""
+    frame = log.interactions
+    dropped = dict(log.dropped)
+    steps: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
+        _MERGED: _latest,
+        "dropped by min_rating": lambda rows: _rated(rows, source.min_rating),
+        "dropped by k_core": lambda rows: _core(rows, source.k_core),
     }
+    if _is_given(frame, source):
+        steps = {
+            "dropped from a held-out split, as an earlier one has the same pair": _in_earliest_split,
+            **steps,
+            "dropped, as their users have no training interaction": _of_trained_users,
+        }
     for cause, step in steps.items():
-        if step:
-            before, frame = len(frame), step(frame)
-            dropped[cause] = before - len(frame)
+        before = len(frame)
+        frame = step(frame)
+        dropped[cause] = before - len(frame)
     return frame, dropped
+
+
+def _in_earliest_split(frame: pd.DataFrame) -> pd.DataFrame:
+    part = frame["split"].map(_PARTS)
+    return frame[part == part.groupby([frame["user"], frame["item"]]).transform("min")]
 
 
 def _in_time_order(frame: pd.DataFrame) -> pd.DataFrame:
     """`stable_order` is the faster, where a time and a row number fit into one integer together."""
+    if "timestamp" not in frame:
+        return frame
     times = frame["timestamp"].to_numpy()
     if times.dtype == np.int64 and (int(times.max()) - int(times.min())) * len(times) < 1 << 62:
         return frame.take(stable_order(times - times.min()))

@@ -22,6 +22,7 @@ from cfxkit.embedding.influence import (
 from cfxkit.embedding.objectives import Objective, SquaredError
 from cfxkit.embedding.scorers import Scorer
 from cfxkit.embedding.user_loss import UserLoss
+from cfxkit.models.model import Model
 
 # Small enough for a job's activations to stay in the processor's cache.
 _PAIRS_PER_JOB = 32768
@@ -31,7 +32,7 @@ _LEAST_PRIOR = 0.01
 
 
 @frozen(eq=False, slots=False)
-class EmbeddingModel:
+class EmbeddingModel(Model):
     """A base for `Model`s that offers `influence` and `refit`."""
 
     scorer: Scorer

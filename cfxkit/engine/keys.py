@@ -28,7 +28,9 @@ def run_key(pipeline: Pipeline, trained: str, cohorts: Mapping[int, str]) -> str
         for name, method in pipeline.methods.items()
     ]
     metrics = [metric.fingerprint() for metric in pipeline.evaluate.metrics]
-    settings = plain([attrs.evolve(pipeline.evaluate, metrics=()), pipeline.candidates])
+    settings = plain(
+        [attrs.evolve(pipeline.evaluate, metrics=()), pipeline.candidates, pipeline.explain, pipeline.rules]
+    )
     code = environment_fingerprint()
     return fingerprint(trained, list(cohorts.items()), methods, metrics, settings, code)
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
-from attrs import frozen
 
 from cfxkit.base.arrays import Floats, Indices
 from cfxkit.base.errors import InputError
 from cfxkit.data.dataset import Dataset
-from cfxkit.engine.preparation import known_items, load_model
+from cfxkit.engine.guards import known_items, load_model
+from cfxkit.models.edits import EditableHistory
 from cfxkit.pipeline.component import Component
 from cfxkit.results.folder import require_model_files
+from cfxkit.results.manifest import UserProbe
 from cfxkit.results.records import Explanation, ReasonExplanation, Run
 
 _USERS = 8
@@ -21,16 +21,6 @@ _SHORT_HISTORIES = (1, 2, 3, 5)
 _ROUNDING = 1e-4
 
 _EXPLANATIONS_CHECKED = 32
-
-
-@frozen
-class UserProbe:
-    """A row for the user's history and, for a what-if model, one for each of a few edits of it."""
-
-    user: int
-    items: list[list[int]]
-    """By row, the best unseen items."""
-    scores: list[list[float]]
 
 
 def take_probe(
@@ -42,17 +32,17 @@ def take_probe(
         rows = repeatable_scores(model, recommender, data, user)
         items = [_best(row) for row in rows]
         scores = [row[best].tolist() for row, best in zip(rows, items, strict=True)]
-        probe.append(UserProbe(user, [best.tolist() for best in items], scores))
+        probe.append(UserProbe(user=user, items=[best.tolist() for best in items], scores=scores))
     return probe
 
 
 def matches(probe: UserProbe, model: Any, recommender: Component[Any], data: Dataset) -> bool:
     """Whether the same items have the same scores and are still the best, in whatever order they tie."""
-    rows = repeatable_scores(model, recommender, data, probe.user)
-    if len(rows) != len(probe.items):
+    rows = repeatable_scores(model, recommender, data, probe["user"])
+    if len(rows) != len(probe["items"]):
         return False
-    stored = np.concatenate(probe.scores)
-    same_items = np.concatenate([row[items] for row, items in zip(rows, probe.items, strict=True)])
+    stored = np.concatenate(probe["scores"])
+    same_items = np.concatenate([row[items] for row, items in zip(rows, probe["items"], strict=True)])
     best_now = np.concatenate([row[_best(row)] for row in rows])
     return alike(stored, same_items) and alike(stored, best_now)
 
@@ -87,11 +77,13 @@ def evenly_spaced(values: Sequence[Any], count: int) -> list[Any]:
 def _scores(model: Any, recommender: Component[Any], data: Dataset, user: int) -> Floats:
     history = data.train.of(user)
     rows = np.array(model.score(np.array([user])), float)
-    if "what-if" in recommender.instance.offers and len(history) > 1:
+    if "what-if" in recommender.offers and len(history) > 1:
         places = np.arange(len(history))
         without_newest = places < len(history) - 1
         only_newest = [places >= len(history) - size for size in _SHORT_HISTORIES if size < len(history)]
-        rows = np.vstack([rows, model.what_if(history, np.array([without_newest, *only_newest]))])
+        rows = np.vstack(
+            [rows, EditableHistory.of(model, data, user).scores(np.array([without_newest, *only_newest]))]
+        )
     rows[:, history] = -np.inf
     return rows
 
@@ -123,9 +115,9 @@ def _difference_from_probe(run: Run, model: Any, recommender: Component[Any], da
     for item in known_items(recommender):
         if item not in data.item_index:
             return f"it knows the item {item!r}, which the run does not"
-    for probe in msgspec.convert(run.manifest["probe"], list[UserProbe]):
+    for probe in run.manifest["probe"]:
         if not matches(probe, model, recommender, data):
-            return f"it gives other scores for the user {data.user_ids[probe.user]!r}"
+            return f"it gives other scores for the user {data.user_ids[probe['user']]!r}"
     return None
 
 

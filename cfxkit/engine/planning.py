@@ -9,8 +9,10 @@ import numpy as np
 from cfxkit.base.errors import InputError
 from cfxkit.base.progress import Progress
 from cfxkit.components.context import Context
+from cfxkit.components.kinds import Costs
+from cfxkit.engine import guards
 from cfxkit.engine.preparation import choose_users, plan_costs, start_context
-from cfxkit.engine.stages import Stages
+from cfxkit.engine.stages import CachedStages
 from cfxkit.llm.library import litellm, provider_of
 from cfxkit.llm.meter import Meter
 from cfxkit.llm.prices import price
@@ -30,36 +32,13 @@ Demands = list[tuple[LLMSettings, Demand]]
 
 
 def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
-    context = start_context(pipeline, Stages(progress), progress)
+    context = start_context(pipeline, CachedStages(progress), progress)
     data = context.data
     cohorts = choose_users(pipeline.users, context)
-    seconds = None
-    if costs := plan_costs(pipeline, data):
-        parts, settings, verify = (
-            pipeline.method_components,
-            pipeline.evaluate.retrain,
-            pipeline.evaluate.verify,
-        )
-        influences = sum(_INFLUENCES_PER_USE[need] for part in parts for need in part.needs)
-        influences += (
-            (verify == "refit") * len(pipeline.counterfactual_methods) * _INFLUENCES_PER_USE["refit"]
-        )
-        influences += sum(getattr(part.instance, "samples", 0) for part in parts) // _SAMPLES_PER_INFLUENCE
-        retrainings = sum(
-            getattr(part.instance, "retrainings", 0) for part in parts if "retrain" in part.needs
-        )
-        retrainings += (
-            (verify == "retrain")
-            * len(pipeline.counterfactual_methods)
-            * (1 + settings.random_control)
-            * settings.groups
-            * settings.seeds
-        )
-        per_user = costs.score_user + influences * costs.influence_user
-        per_user += len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
-        seconds = _START_UP_SECONDS + costs.fit + len(cohorts) * per_user
-        seconds += retrainings * (settings.steps or costs.retrain_steps) * costs.retrain_step
-    demands, refusal = gather_demands(pipeline, list(cohorts), context), None
+    costs = plan_costs(pipeline, data)
+    seconds = None if costs is None else _seconds(pipeline, costs, len(cohorts))
+    demands = gather_demands(pipeline, list(cohorts), context)
+    refusal = None
     try:
         hold_to_limit(demands)
     except InputError as error:
@@ -78,6 +57,27 @@ def make_plan(pipeline: Pipeline, progress: Progress) -> Plan:
     )
 
 
+def _seconds(pipeline: Pipeline, costs: Costs, users: int) -> float:
+    methods = pipeline.counterfactual_methods.values()
+    steps = [step for method in methods for step in method.components]
+    settings = pipeline.evaluate.retrain
+    top = pipeline.explain.top
+
+    influences = sum(_INFLUENCES_PER_USE[need] for part in pipeline.method_components for need in part.needs)
+    influences += sum(step.member("samples") for step in steps) // _SAMPLES_PER_INFLUENCE
+    retrainings = sum(step.member("retrainings") for step in steps if "retrain" in step.needs)
+    if pipeline.evaluate.verify in ("refit", "retrain"):
+        influences += len(methods) * _INFLUENCES_PER_USE["refit"]
+    if pipeline.evaluate.verify == "retrain":
+        arms = 2 if settings.random_control else 1
+        retrainings += len(methods) * arms * max(settings.groups, top + 1) * settings.seeds
+
+    per_query = influences * costs.influence_user + len(pipeline.methods) * _OUTPUT_SECONDS_PER_EXPLANATION
+    retraining = (settings.steps or costs.retrain_steps) * costs.retrain_step
+    explaining = users * (costs.score_user + top * per_query)
+    return float(_START_UP_SECONDS + costs.fit + explaining + retrainings * retraining)
+
+
 def gather_demands(pipeline: Pipeline, users: Sequence[int], context: Context) -> Demands:
     """Methods that start with the same components ask the same prompts, which count once."""
     ranked = pipeline.candidates.eligible(users, context.data) if pipeline.reason_methods else []
@@ -90,12 +90,22 @@ def gather_demands(pipeline: Pipeline, users: Sequence[int], context: Context) -
             followers.append(method.ranker)
         for steps in [chain[: at + 1] for at in range(len(chain))] + [[*chain, last] for last in followers]:
             asking[repr([step.describe() for step in steps])] = steps[-1], served
+    per_query = [
+        step
+        for method in pipeline.counterfactual_methods.values()
+        for step in [
+            *method.components[len(method.before_training) :],
+            *pipeline.evaluate.metrics_for(method),
+        ]
+    ]
     demands = []
     for component, served in asking.values():
         if component.llm:
             _check_provider(component.llm)
-            with component.blamed():
-                demand = component.instance.demand(np.array(served), component.bind(context))
+            # A step that sees the list is asked once for each item that is explained.
+            per_item = component in per_query
+            asked = np.repeat(served, pipeline.explain.top if per_item else 1)
+            demand = guards.demand(component, component.bind(context), asked)
             demands.append((component.llm, demand))
     return demands
 

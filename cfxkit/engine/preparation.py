@@ -2,44 +2,43 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cfxkit.base.arrays import spans
 from cfxkit.base.errors import InputError, in_stage, suggest
-from cfxkit.base.hashing import fingerprint
+from cfxkit.base.hashing import PartialFingerprint
 from cfxkit.base.jobs import Codec
 from cfxkit.base.progress import Progress
 from cfxkit.components.context import Context
-from cfxkit.components.protocols import Costs
+from cfxkit.components.kinds import Costs
 from cfxkit.components.records import EVERYONE
-from cfxkit.data.dataset import Dataset, id_text
+from cfxkit.data.dataset import Dataset
+from cfxkit.data.source import DataSource, Log
 from cfxkit.engine import guards
-from cfxkit.engine.guards import guard
+from cfxkit.engine.guards import GuardedModel
 from cfxkit.engine.keys import data_inputs
-from cfxkit.engine.stages import Stages
+from cfxkit.engine.stages import CachedStages, Result, Stages, Storage, in_file, key_of
+from cfxkit.engine.targets import Target, TopItems
 from cfxkit.engine.workers.sharing import share_model
-from cfxkit.models.capabilities import Model
-from cfxkit.models.ranking import Rankings
 from cfxkit.pipeline.component import Component
 from cfxkit.pipeline.spec import Pipeline, Users
-from cfxkit.results.folder import DATA
 
 # Deep enough for most generators, so that trying another does not score the catalogue again.
 _LEAST_DEPTH = 5
 _USERS_PER_JOB = 1024
-_RANKINGS = "rankings.safetensors"
 
 _MOST_UNKNOWN_NAMED = 5
 
 
-def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Context:
+def start_context(pipeline: Pipeline, stages: CachedStages, progress: Progress) -> Context:
+    data = load_data(pipeline, stages)
     return Context(
-        load_data(pipeline, stages),
+        data,
         pipeline.seed,
         progress,
+        pipeline.rules.eligibility(data),
         retraining=pipeline.evaluate.retrain,
         slate_size=pipeline.candidates.size,
         jobs=stages.jobs,
@@ -47,95 +46,83 @@ def start_context(pipeline: Pipeline, stages: Stages, progress: Progress) -> Con
     )
 
 
-def known_items(recommender: Component[Any]) -> list[str]:
-    """The IDs that a recommender trained elsewhere can score, whether or not the log has them."""
-    if not hasattr(recommender.instance, "known_items"):
-        return []
-    with recommender.blamed():
-        return [id_text(item) for item in recommender.instance.known_items()]
-
-
 def load_data(pipeline: Pipeline, stages: Stages) -> Dataset:
     recommender = pipeline.recommender
-    arranges = getattr(recommender.instance, "arranges", False)
+    arranges = recommender.member("arranges")
     with in_stage("data"):
-        model_items = known_items(recommender)
+        takes = [recommender.member("takes_weights"), recommender.member("takes_repeats")]
+        known_items = guards.known_items(recommender)
 
     def read() -> Dataset:
-        from cfxkit.data.prepare import prepare
+        from cfxkit.data.prepare import Reading, prepare_log
 
+        source = pipeline.data.instance
+        log = guards.read_log(pipeline.data)
+        if arranges:
+            log = _arranged(log, source, recommender)
         with pipeline.data.blamed():
-            return prepare(pipeline.data.instance, recommender.instance if arranges else None, model_items)
+            return prepare_log(log, source, Reading(takes[0], takes[1], known_items))
 
-    if not data_inputs(pipeline):  # what the source reads is unknown, so a cached copy could be stale
-        with stages.timed("data"):
-            return read()
-    return stages.files(
-        "data",
-        fingerprint(pipeline.data.fingerprint(), arranges and recommender.fingerprint(), model_items),
-        read,
-        save=lambda data, folder: (folder / DATA).write_bytes(data.to_bytes()),
-        load=lambda folder: Dataset.load(folder / DATA),
-    )
+    # What a source without files reads is unknown, so a cached copy could be stale.
+    source_key = pipeline.data if data_inputs(pipeline) else PartialFingerprint()
+    depends_on = [source_key, recommender if arranges else None, takes, known_items]
+    return stages.run("data", depends_on, read, in_file(Dataset.to_bytes, Dataset.load)).value
+
+
+def _arranged(log: Log, source: DataSource, recommender: Component[Any]) -> Log:
+    if source.min_rating is not None or source.k_core > 1 or source.split == "temporal":
+        raise InputError(
+            "The recommender brings its own filters and split. Remove data.min_rating, data.k_core and "
+            'data.split, or set the last to "given".'
+        )
+    arranged: Log = guards.call(recommender, "arrange", log, source.split in ("given", "leave-last"))
+    return arranged
 
 
 def plan_costs(pipeline: Pipeline, data: Dataset) -> Costs | None:
     """Also lets components refuse the data before anything is trained."""
-    recommender = pipeline.recommender
     with in_stage("plan"):
         for component in [*pipeline.method_components, *pipeline.evaluate.metrics]:
-            if hasattr(component.instance, "validate"):
-                with component.blamed():
-                    component.instance.validate(data)
-        with recommender.blamed():
-            return recommender.instance.plan(data) if hasattr(recommender.instance, "plan") else None
+            guards.call(component, "validate", data)
+        return guards.plan(pipeline.recommender, data)
 
 
-def fit_model(recommender: Component[Any], context: Context) -> Any:
-    with recommender.blamed():
-        return guard(recommender.instance.fit(recommender.bind(context)), recommender, context.data)
+def train(pipeline: Pipeline, key: str, context: Context, stages: Stages) -> Result[GuardedModel]:
+    recommender = pipeline.recommender
 
-
-def load_model(recommender: Component[Any], data: Dataset, folder: Path) -> Any:
-    with recommender.blamed():
-        return guard(recommender.instance.load(folder, data), recommender, data)
-
-
-def train(pipeline: Pipeline, key: str, context: Context, stages: Stages) -> Model:
-    def fit() -> Any:
+    def fit() -> GuardedModel:
         for component in pipeline.model_readers:
             if component.llm:
                 component.bind(context).llm.make_contact()
-        return fit_model(pipeline.recommender, context)
+        return guards.fit_model(recommender, context)
 
-    load = partial(load_model, pipeline.recommender, context.data)
-    model: Model = stages.files("train", key, fit, lambda model, folder: model.save(folder), load)
-    if cluster := stages.jobs.cluster:
-        share_model(cluster, model, pipeline.recommender, context.data)
-    return model
+    storage = Storage(GuardedModel.save, partial(guards.load_model, recommender, context.data))
+    trained = stages.run("train", [key], fit, storage)
+    if context.jobs.cluster:
+        share_model(context.jobs.cluster, trained.value, recommender, context.data)
+    return trained
 
 
 def recommend(
-    model: Model, key: str, users: Sequence[int], depth: int, context: Context, stages: Stages
-) -> Rankings:
-    depth = max(depth, _LEAST_DEPTH)
+    trained: Result[GuardedModel], pipeline: Pipeline, users: Sequence[int], context: Context, stages: Stages
+) -> Result[list[Target]]:
+    """The first items of each user's list, with as many after them as any method wants to see."""
+    methods = pipeline.counterfactual_methods.values()
+    top = pipeline.explain.top
+    depth = max(_LEAST_DEPTH, *(step.depth for method in methods for step in method.components)) + top - 1
 
-    def rank() -> Rankings:
+    def rank() -> TopItems:
         batches = [np.array(users[span]) for span in spans(len(users), _USERS_PER_JOB)]
-        work = partial(Rankings.of, model, context.data, depth)
-        kept_as = ("users", Codec(Rankings.to_bytes, Rankings.load))
+        work = partial(TopItems.of, trained.value, context.eligibility, depth)
+        kept_as = ("users", Codec(TopItems.to_bytes, TopItems.load))
         with context.progress.task("  users", len(users)) as advance:
-            return Rankings.joined(
-                stages.jobs.run(work, batches, lambda batch, _: advance(len(batch)), kept_as=kept_as)
-            )
+            parts = context.jobs.run(work, batches, lambda batch, _: advance(len(batch)), kept_as=kept_as)
+        return TopItems.joined(parts)
 
-    return stages.files(
-        "recommend",
-        fingerprint(key, users, depth),
-        rank,
-        save=lambda rankings, folder: (folder / _RANKINGS).write_bytes(rankings.to_bytes()),
-        load=lambda folder: Rankings.load(folder / _RANKINGS),
-    )
+    depends_on = [trained, users, pipeline.rules]
+    listed = stages.run("recommend", [*depends_on, depth], rank, in_file(TopItems.to_bytes, TopItems.load))
+    # A deeper list gives the same queries, so adding a method that wants one leaves the others cached.
+    return Result(listed.value.targets(top), key_of("targets", [*depends_on, top]))
 
 
 def choose_users(settings: Users, context: Context) -> dict[int, str]:
@@ -143,15 +130,13 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
     data = context.data
     if settings.ids is not None:
         index = data.user_index
-        if unknown := [name for name in settings.ids if name not in index]:
+        unknown = [name for name in settings.ids if name not in index]
+        if unknown:
             named = ", ".join(map(repr, unknown[:_MOST_UNKNOWN_NAMED]))
-            more = (
-                f" and {len(unknown) - _MOST_UNKNOWN_NAMED} more"
-                if len(unknown) > _MOST_UNKNOWN_NAMED
-                else ""
-            )
+            if len(unknown) > _MOST_UNKNOWN_NAMED:
+                named += f" and {len(unknown) - _MOST_UNKNOWN_NAMED} more"
             raise InputError(
-                f"users.ids: unknown user {named}{more}: absent, or dropped by min_rating or k_core. "
+                f"users.ids: unknown user {named}: absent, or dropped by min_rating or k_core. "
                 + suggest(unknown[0], data.user_ids)
             )
         return dict.fromkeys(sorted(index[name] for name in settings.ids), EVERYONE)
@@ -162,7 +147,7 @@ def choose_users(settings: Users, context: Context) -> dict[int, str]:
         with in_stage("users"):
             members = guards.members(cohort, cohort.bind(context))
         members = members[free[members]][: settings.per_cohort]
-        chosen |= dict.fromkeys(members.tolist(), cohort.name)
+        chosen |= dict.fromkeys(members.tolist(), cohort.label)
         free[members] = False
     if settings.others or not settings.cohorts:
         chosen |= dict.fromkeys(np.flatnonzero(free).tolist(), EVERYONE)

@@ -3,8 +3,8 @@
 import importlib.metadata
 import platform
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 from attrs import frozen
 
@@ -15,13 +15,13 @@ from cfxkit.components.records import Outcome, ReasonOutcome
 from cfxkit.data.dataset import Dataset
 from cfxkit.engine.keys import data_inputs
 from cfxkit.engine.metrics.scoreboard import Scoreboard
-from cfxkit.engine.model_identity import UserProbe
-from cfxkit.engine.stages import Stages
-from cfxkit.models.capabilities import Model
+from cfxkit.engine.stages import CachedStages
+from cfxkit.models.model import Model
 from cfxkit.pipeline.component import plain
 from cfxkit.pipeline.schema import summary_of
 from cfxkit.pipeline.spec import Pipeline
 from cfxkit.results.folder import DATA, FORMAT, REPORT, RunFolder, write_tables
+from cfxkit.results.manifest import Manifest, PoolEntry, StageEntry, UserProbe
 from cfxkit.results.records import Explanation, Measurement, ReasonExplanation, Run, UserValues
 
 _LIBRARIES = [
@@ -40,7 +40,7 @@ _LIBRARIES = [
 class Findings:
     model: Model
     cohorts: Mapping[int, str]
-    sets: Mapping[str, Mapping[int, Outcome]]
+    sets: Mapping[str, Sequence[Outcome]]
     rankings: Mapping[str, Mapping[int, ReasonOutcome]]
     pools: Mapping[str, ReasonPool]
     accuracy: list[Measurement]
@@ -49,7 +49,7 @@ class Findings:
 
 
 def publish(
-    findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, folder: RunFolder
+    findings: Findings, pipeline: Pipeline, context: Context, stages: CachedStages, folder: RunFolder
 ) -> Run:
     data = context.data
     board = findings.board
@@ -77,9 +77,12 @@ def publish(
         for pool in findings.pools.values():
             pool.save(draft / pool.file_name)
         (draft / DATA).write_bytes(data.to_bytes())
-        manifest["stages"] = plain(stages.log)
+        manifest["stages"] = [
+            StageEntry(name=stage.name, method=stage.method, seconds=stage.seconds, cached=stage.cached)
+            for stage in stages.log
+        ]
         manifest["key"] = folder.key
-        manifest["probe"] = plain(findings.probe)
+        manifest["probe"] = findings.probe
         write_tables(run, draft)
     return run
 
@@ -92,8 +95,8 @@ def _explanations(
     rows: list[Explanation | ReasonExplanation] = []
     for name in pipeline.methods:
         rows += [
-            Explanation.of(outcome, name, cohorts[user], data, cited)
-            for user, outcome in findings.sets.get(name, {}).items()
+            Explanation.of(outcome, name, cohorts[outcome.user], data, cited)
+            for outcome in findings.sets.get(name, ())
         ]
         rows += [
             ReasonExplanation.of(outcome, name, cohorts[user], data)
@@ -103,8 +106,8 @@ def _explanations(
 
 
 def _manifest(
-    findings: Findings, pipeline: Pipeline, context: Context, stages: Stages, users: int
-) -> dict[str, Any]:
+    findings: Findings, pipeline: Pipeline, context: Context, stages: CachedStages, users: int
+) -> Manifest:
     data = context.data
     config = plain(pipeline)
     used = context.llms.usage()
@@ -112,8 +115,9 @@ def _manifest(
     plugins = {part.registration.package: part.registration.version for part in pipeline.components}
     hashes = {name: content_hash(value) for name, value in data_inputs(pipeline).items()}
     seconds: dict[str, dict[str, float]] = {name: defaultdict(float) for name in ("", *pipeline.methods)}
-    for stage, first in zip(stages.log, stages.first_seconds, strict=True):
-        seconds[stage.method or ""][stage.name] += first
+    for stage in stages.log:
+        seconds[stage.method or ""][stage.name] += stage.first_seconds or stage.seconds
+    pools = {name: {"file": pool.file_name, **pool.sizes()} for name, pool in findings.pools.items()}
     return {
         "format": FORMAT,
         "name": config.pop("name"),
@@ -123,8 +127,8 @@ def _manifest(
         "data": {**data.sizes(), "explained_users": users},
         "data_hashes": {"prepared": data.fingerprint, **hashes},
         "llm_calls": sum(usage["calls"] for usage in used.values()),
-        "llm": used,
-        "reasons": {name: {"file": pool.file_name, **pool.sizes()} for name, pool in findings.pools.items()},
+        "llm": plain(used),
+        "reasons": cast(dict[str, PoolEntry], pools),
         "meanings": {
             metric.label: summary_of(metric.registration.cls) for metric in pipeline.evaluate.metrics
         },
@@ -132,4 +136,6 @@ def _manifest(
         "notes": findings.board.notes,
         "dropped": dict(data.dropped),
         "seconds": plain(seconds),
+        "stages": [],
+        "files": [],
     }

@@ -8,13 +8,13 @@ from pathlib import Path
 import attrs
 
 from cfxkit.base.errors import in_stage
-from cfxkit.base.hashing import fingerprint, is_partial
+from cfxkit.base.hashing import is_partial
 from cfxkit.base.progress import Progress
 from cfxkit.components.context import Context
 from cfxkit.components.pool import ReasonPool
 from cfxkit.components.records import Outcome, ReasonOutcome
-from cfxkit.engine.agreement import across_methods, against_what_if
-from cfxkit.engine.counterfactuals import MethodRunner, Started
+from cfxkit.engine.answering import Answerer
+from cfxkit.engine.guards import GuardedModel, Narrowed
 from cfxkit.engine.keys import model_key, run_key, uncached_lines
 from cfxkit.engine.metrics.accuracy import measure_accuracy
 from cfxkit.engine.metrics.rankings import score_rankings
@@ -25,11 +25,10 @@ from cfxkit.engine.planning import forecast, gather_demands, hold_to_limit
 from cfxkit.engine.preparation import choose_users, plan_costs, recommend, start_context, train
 from cfxkit.engine.publishing import Findings, publish
 from cfxkit.engine.reasons import ReasonRunner, gather_reasons, make_slates
-from cfxkit.engine.stages import Explained, Stages
-from cfxkit.engine.verifying import judge
+from cfxkit.engine.stages import CachedStages, Result, Stages, as_records, key_of
+from cfxkit.engine.targets import Target
+from cfxkit.engine.verifying import across_methods, needs_comparing, verify
 from cfxkit.engine.workers.sharing import Workers
-from cfxkit.models.capabilities import Model
-from cfxkit.pipeline.component import plain
 from cfxkit.pipeline.spec import Pipeline, running_order
 from cfxkit.results.folder import RunFolder
 from cfxkit.results.records import Measurement, Run
@@ -37,7 +36,7 @@ from cfxkit.results.wording import dropped_lines
 
 
 def execute(pipeline: Pipeline, out: Path | None, progress: Progress, workers: Workers) -> Run:
-    stages = Stages(progress)
+    stages = CachedStages(progress)
     context = start_context(pipeline, stages, progress)
     data = context.data
     cohorts = choose_users(pipeline.users, context)
@@ -68,83 +67,85 @@ def execute(pipeline: Pipeline, out: Path | None, progress: Progress, workers: W
 
 
 def _work(
-    pipeline: Pipeline, trained: str, cohorts: Mapping[int, str], context: Context, stages: Stages
+    pipeline: Pipeline, model_key: str, cohorts: Mapping[int, str], context: Context, stages: CachedStages
 ) -> Findings:
+    users = list(cohorts)
     # What needs no model comes first, so that a bad key or server stops the run before any training.
-    early = MethodRunner(context, None, list(cohorts), stages)
-    started = {name: early.start(name, method) for name, method in pipeline.counterfactual_methods.items()}
+    filtered = _filter_users(pipeline, users, context, stages)
     pools = {
         name: gather_reasons(name, method.reasons, context, stages)
         for name, method in pipeline.reason_methods.items()
         if method.reasons
     }
 
-    model = train(pipeline, trained, context, stages)
+    trained = train(pipeline, model_key, context, stages)
+    model = trained.value
     with in_stage("train"):
-        probe = take_probe(model, pipeline.recommender, context.data, list(cohorts))
+        probe = take_probe(model, pipeline.recommender, context.data, users)
     context = attrs.evolve(context, model=model)
     measure_model = partial(measure_accuracy, pipeline.recommender.name, model, context.data, pipeline.seed)
-    accuracy = stages.value("accuracy", trained, measure_model, list[Measurement])
+    accuracy = stages.run("accuracy", [trained], measure_model, as_records(Measurement)).value
 
-    explained = _explain(pipeline, model, trained, attrs.evolve(early, context=context), started)
-    sets = {name: _verify(pipeline, name, explained[name], model, context, stages) for name in started}
-    sets = across_methods(sets)
-    rankings = _rank(pipeline, model, trained, list(cohorts), pools, context, stages)
+    sets = _explain(pipeline, trained, users, filtered, context, stages)
+    rankings = _rank(pipeline, trained, users, pools, context, stages)
     with stages.timed("metrics"):
         entries = score_sets(sets, pipeline, context) | score_rankings(rankings, pools, pipeline, context)
         board = measure(entries, cohorts, context.seed)
     return Findings(model, cohorts, sets, rankings, pools, accuracy, board, probe)
 
 
+def _filter_users(
+    pipeline: Pipeline, users: list[int], context: Context, stages: Stages
+) -> dict[str, Result[dict[int, Narrowed]]]:
+    """By method and user, what the filters that need no model left."""
+    key = key_of("users", [context.data.fingerprint, context.seed, users, pipeline.rules])
+    answerer = Answerer(context, Result(list(map(Target.without_list, users)), key), stages)
+    filtered = {}
+    for name, method in pipeline.counterfactual_methods.items():
+        narrowed = answerer.filter_users(name, method)
+        filtered[name] = Result(dict(zip(users, narrowed.value, strict=True)), narrowed.key)
+    return filtered
+
+
 def _explain(
-    pipeline: Pipeline, model: Model, trained: str, runner: MethodRunner, started: dict[str, Started]
-) -> dict[str, Explained]:
-    if not (methods := pipeline.counterfactual_methods):
+    pipeline: Pipeline,
+    trained: Result[GuardedModel],
+    users: list[int],
+    filtered: Mapping[str, Result[dict[int, Narrowed]]],
+    context: Context,
+    stages: Stages,
+) -> dict[str, list[Outcome]]:
+    methods = pipeline.counterfactual_methods
+    if not methods:
         return {}
-    depth = max(component.depth for method in methods.values() for component in method.components)
-    rankings = recommend(model, trained, runner.users, depth, runner.context, runner.stages)
-    runner = attrs.evolve(runner, rankings=rankings)
-    explained: dict[str, Explained] = {}
-    for name in running_order(methods):
-        explained[name] = runner.finish(name, methods[name], started[name], trained, explained)
-    return explained
+    answerer = Answerer(context, recommend(trained, pipeline, users, context, stages), stages)
+    answers = {name: answerer.answer(name, methods[name], filtered[name]) for name in running_order(methods)}
+    how = pipeline.evaluate.verify
+    verified = {}
+    for name in methods:
+        outcomes = answers[name].value
+        work = partial(verify, outcomes, how, trained.value, pipeline.recommender.offers, context)
+        if how != "none" or any(map(needs_comparing, outcomes)):
+            depends_on = [answers[name], how, context.retraining]
+            outcomes = stages.run("verify", depends_on, work, as_records(Outcome), name).value
+        verified[name] = outcomes
+    return across_methods(verified)
 
 
 def _rank(
     pipeline: Pipeline,
-    model: Model,
-    trained: str,
+    trained: Result[GuardedModel],
     users: list[int],
     pools: dict[str, ReasonPool],
     context: Context,
-    stages: Stages,
+    stages: CachedStages,
 ) -> dict[str, dict[int, ReasonOutcome]]:
     if not pipeline.reason_methods:
         return {}
     with stages.timed("candidates"):
-        slates = make_slates(pipeline.candidates, users, model, context.data, context.seed)
-    runner = ReasonRunner(pipeline, context, stages, slates, trained)
+        slates = make_slates(pipeline.candidates, users, trained.value, context.eligibility, context.seed)
+    key = key_of("candidates", [trained, pipeline.candidates, pipeline.rules, list(slates)])
+    runner = ReasonRunner(pipeline, context, stages, Result(list(slates.values()), key))
     return {
         name: runner.run(name, method, pools.get(name)) for name, method in pipeline.reason_methods.items()
     }
-
-
-def _verify(
-    pipeline: Pipeline, name: str, explained: Explained, model: Model, context: Context, stages: Stages
-) -> dict[int, Outcome]:
-    how = pipeline.evaluate.verify
-
-    def checked() -> dict[int, Outcome]:
-        outcomes = explained.outcomes if how == "none" else judge(explained.outcomes, how, model, context)
-        return against_what_if(outcomes, model, pipeline.recommender.instance.offers, context)
-
-    if how == "none" and not any(one.chosen and one.chosen.holds for one in explained.outcomes.values()):
-        return explained.outcomes
-    key = fingerprint(explained.key, how, plain(context.retraining))
-    return stages.value(
-        "verify",
-        key,
-        checked,
-        dict[int, Outcome],
-        method=name,
-    )

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from attrs import field, frozen
 
-from cfxkit.base.arrays import Floats, Indices, Mask, among, spans
+from cfxkit.base.arrays import Floats, Indices, Mask, spans
 from cfxkit.base.packing import pack, unpack
 from cfxkit.data.dataset import Dataset
-from cfxkit.models.capabilities import WhatIf
-from cfxkit.models.ranking import SCORES_AT_ONCE
+from cfxkit.models.edits import EditableHistory
+from cfxkit.models.model import Model
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,36 +24,30 @@ _SCORES_REMEMBERED = 1 << 25
 
 
 @frozen(eq=False, slots=False)
-class HistoryModel(ABC):
+class HistoryModel(Model, ABC):
     """A base for `Model`s that offers `what-if` and `influence`."""
 
     data: Dataset
 
     @abstractmethod
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
-        """[histories, all items]. Each is oldest first, and may be empty."""
+        """[histories, all items]. Each is oldest first, and may be empty.
+
+        It repeats an item only if the recommender `takes_repeats`. For weights, override `score_events` too.
+        """
 
     def score(self, users: Indices) -> Floats:
-        return self.score_histories([self.data.train.of(user) for user in users])
+        if self.data.is_plain:
+            return self.score_histories([self.data.train.of(user) for user in users])
+        histories = map(self.data.events_of, users)
+        return np.vstack([self.score_events(events, weights[None]) for events, weights in histories])
 
     def what_if(self, history: Indices, kept: Mask) -> Floats:
-        return self.score_histories([history[own] for own in kept])
-
-    def slopes(self, history: Indices, items: Indices) -> Floats:
-        """[items, history]: score now minus score without each one. A subclass may estimate it faster."""
-        return leave_one_out(self, history, items, self.data.n_items)
+        return self.score_histories([history[row] for row in kept])
 
     def influence(self, users: Indices, items: Indices) -> list[Floats]:
-        return [self.slopes(self.data.train.of(user), own) for user, own in zip(users, items, strict=True)]
-
-
-def leave_one_out(model: WhatIf, history: Indices, items: Indices, n_items: int) -> Floats:
-    """[items, history]: score now minus score without each one."""
-    places = np.arange(-1, len(history))
-    parts = spans(len(places), SCORES_AT_ONCE // max(n_items, len(history)))
-    scores = np.vstack([model.what_if(history, places[span, None] != places[1:])[:, items] for span in parts])
-    differences: Floats = (scores[:1] - scores[1:]).T
-    return differences
+        histories = (EditableHistory.of(self, self.data, user) for user in users.tolist())
+        return [history.slopes(targets) for history, targets in zip(histories, items, strict=True)]
 
 
 @frozen(eq=False, slots=False)
@@ -68,7 +62,8 @@ class LinearModel(HistoryModel):
     def score_histories(self, histories: Sequence[Indices]) -> Floats:
         from scipy import sparse
 
-        items, offsets = np.concatenate(histories), np.cumsum([0, *map(len, histories)])
+        items = np.concatenate(histories)
+        offsets = np.cumsum([0, *map(len, histories)])
         shape = (len(histories), self.data.n_items)
         # With wider indices than the weights', SciPy would copy all of those for each product.
         indices = (items.astype(np.int32), offsets.astype(np.int32))
@@ -83,9 +78,13 @@ class LinearModel(HistoryModel):
 
     def score(self, users: Indices) -> Floats:
         scores = HistoryModel.score(self, users)
-        for user, own in zip(users, scores, strict=True):
-            self._remember(self.data.train.of(user), own.copy())
+        if self.data.is_plain:
+            for user, row in zip(users, scores, strict=True):
+                self._remember(self.data.train.of(user), row.copy())
         return scores
+
+    def score_events(self, events: Indices, weights: Floats) -> Floats:
+        return _dense(weights.astype(np.float32) @ self.weights[events])
 
     def _remember(self, history: Indices, scores: Floats) -> None:
         self._totals[history.tobytes()] = scores
@@ -94,11 +93,14 @@ class LinearModel(HistoryModel):
 
     def what_if(self, history: Indices, kept: Mask) -> Floats:
         """Sums whichever is the less work: what is kept, or what is gone."""
-        some, lost = kept.any(0), ~kept.all(0)
+        some = kept.any(0)
+        lost = ~kept.all(0)
         if lost.sum() * 2 > some.sum():
             return _dense(kept[:, some].astype(np.float32) @ self.weights[history[some]])
-        if (total := self._totals.get(history.tobytes())) is None:
-            self._remember(history, total := self.score_histories([history])[0])
+        total = self._totals.get(history.tobytes())
+        if total is None:
+            total = self.score_histories([history])[0]
+            self._remember(history, total)
         return total - _dense((~kept[:, lost]).astype(np.float32) @ self.weights[history[lost]])
 
     def slopes(self, history: Indices, items: Indices) -> Floats:
@@ -118,41 +120,27 @@ class LinearModel(HistoryModel):
         return (transposed @ shares.T).T
 
     def save(self, folder: Path) -> None:
-        parts = ("data", "indices", "indptr")
-        dense = isinstance(self.weights, np.ndarray)
-        arrays = {"weights": self.weights} if dense else {name: getattr(self.weights, name) for name in parts}
-        (folder / MODEL_FILE).write_bytes(pack(arrays))
+        (folder / MODEL_FILE).write_bytes(pack(self.to_arrays(self.weights)))
+
+    @classmethod
+    def read_weights(cls, folder: Path, data: Dataset) -> Any:
+        return cls.from_arrays(unpack(folder / MODEL_FILE), data)
 
     @staticmethod
-    def read_weights(folder: Path, data: Dataset) -> Any:
+    def to_arrays(weights: Any) -> dict[str, Any]:
+        if isinstance(weights, np.ndarray):
+            return {"weights": weights}
+        return {"data": weights.data, "indices": weights.indices, "indptr": weights.indptr}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Any], data: Dataset) -> Any:
         from scipy import sparse
 
-        arrays = unpack(folder / MODEL_FILE)
         if "weights" in arrays:
             return arrays["weights"]
         weights = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (data.n_items,) * 2)
         weights.check_format()
         return weights
-
-
-@frozen(eq=False)
-class Edited:
-    """A what-if model's scores of `data`'s histories, less some items of some users."""
-
-    model: WhatIf
-    data: Dataset
-    removed: Mapping[int, Sequence[int]]
-    _last: dict[bytes, Floats] = field(factory=dict, init=False)
-    """A check asks about the same users twice: for two scores, and for the best item."""
-
-    def score(self, users: Indices) -> Floats:
-        if (key := users.tobytes()) not in self._last:
-            histories = [(self.data.train.of(user), self.removed.get(user, ())) for user in users.tolist()]
-            self._last.clear()
-            self._last[key] = np.vstack(
-                [self.model.what_if(own, ~among(own, gone)[None]) for own, gone in histories]
-            )
-        return self._last[key]
 
 
 def _dense(matrix: Any) -> Floats:

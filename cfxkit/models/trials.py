@@ -1,232 +1,164 @@
-"""Experiments on a model: take interactions away, learn again, and see the scores.
+"""What a check shows: scores with each user's edit, beside scores with the history left whole.
 
-Shapes: S seeds, G groups, B users, n items for each user.
+Shapes: B edits, each of one user, who may have several; S seeds; G groups; n items for each edit.
 """
 
-from collections.abc import Collection, Sequence
-from typing import cast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from attrs import frozen, validators
+from attrs import frozen
 
 from cfxkit.base.arrays import Floats, Indices, spans
-from cfxkit.base.devices import DeviceChoice
-from cfxkit.base.jobs import Jobs
-from cfxkit.base.options import option
-from cfxkit.base.progress import Progress
-from cfxkit.data.dataset import Dataset
-from cfxkit.models.capabilities import Evidence, Influence, Model, Refit, Retraining, Scores, WhatIf
-from cfxkit.models.history import Edited
-from cfxkit.models.ranking import SCORES_AT_ONCE, best_unseen, score_items, tied
-from cfxkit.models.retraining import retrain_all
+from cfxkit.data.eligibility import Eligibility
+from cfxkit.models.edits import Edit
+from cfxkit.models.model import Model
+from cfxkit.models.ranking import SCORES_AT_ONCE, best_items, tied
 
-Sets = Sequence[Sequence[int]]
-"""By user, the items to take away."""
-
-_ITEMS_ESTIMATED = 100
-_EVIDENCE: dict[str, Evidence] = {"what-if": "exact", "refit": "refit", "influence": "estimated"}
+# Several passes go over each block, so it should stay in the processor's cache.
+_SCORES_PER_BLOCK = SCORES_AT_ONCE // 8
 
 
-@frozen
-class RetrainSettings:
-    groups: int = option(8, "Users share this many retrainings.", validators.ge(2), validators.le(1000))
-    seeds: int = option(3, "Scores are averaged over this many seeds.", validators.ge(1), validators.le(100))
-    steps: int | None = option(
-        None, "Steps of each retraining. Default: the recommender's.", validators.ge(1)
-    )
-    average: bool = option(True, "Average the weights over the second half of the steps, for less noise.")
-    random_control: bool = option(True, "Also retrain without random sets, which doubles the time.")
+@frozen(eq=False, slots=False)
+class Trial(ABC):
+    """The result of testing one edit for each entry of `users`."""
 
-
-@frozen(eq=False)
-class Trial:
-    """Models in which each user's group lost its sets, beside models in which only other groups did."""
-
-    data: Dataset
+    eligibility: Eligibility
     users: Indices
-    groups: Indices
-    """[S, B] each user's group."""
-    models: Sequence[Sequence[Scores]]
-    """[S][G]"""
+    edits: Sequence[Edit]
 
+    @abstractmethod
     def treated(self, items: Indices) -> Floats:
-        """[S, B, n] scores of `items` [B, n] without the user's set."""
-        return self._scores(items, 0)
+        """[S, B, n] scores of `items` [B, n] after the edit, for each seed."""
 
+    @abstractmethod
     def placebo(self, items: Indices, every_group: bool = False) -> Floats:
-        """[S, B, n] scores when only the next group lost its sets, or their mean over all other groups."""
-        shifts = range(1, len(self.models[0]) if every_group else 2)
-        mean: Floats = np.mean([self._scores(items, shift) for shift in shifts], axis=0)
-        return mean
+        """[S, B, n] scores in the same experiment with this user's history left whole.
+
+        In a shared retraining that is one group in which only other users lost items, or with `every_group`
+        the mean over all such groups.
+        """
+
+    @abstractmethod
+    def _all_scores(self, span: slice, edited: bool) -> Floats:
+        """[span, all items], as a mean over seeds."""
+
+    def blocks(self) -> Iterator[slice]:
+        return spans(len(self.users), _SCORES_PER_BLOCK // self.eligibility.data.n_items)
+
+    def eligible_scores(self, span: slice, edited: bool = True) -> Floats:
+        """[span, all items] mean scores, with -inf for what may not be recommended.
+
+        Removed items stay barred, and added ones become so.
+        """
+        scores = self.eligibility.masked(self._all_scores(span, edited), self.users[span])
+        for row, edit in enumerate(self.edits[span]):
+            if edit.added:
+                scores[row, edit.added] = -np.inf
+        return scores
 
     def first(self) -> Indices:
-        """[B] the best unseen item without the user's set, by the mean score over seeds; -1 for a tie."""
-        items, scores = self.best_two()
-        return np.where(tied(scores[:, 0], scores[:, 1]), -1, items[:, 0])
-
-    def best_two(self) -> tuple[Indices, Floats]:
-        """[B, 2] the best unseen items without the user's set, and their mean scores over seeds."""
-        items = np.empty((len(self.users), 2), np.int64)
-        scores = np.empty(items.shape)
-        for span in spans(len(self.users), SCORES_AT_ONCE // self.data.n_items):
-            users = self.users[span]
-            total = np.zeros((len(users), self.data.n_items))
-            for groups, models in zip(self.groups[:, span], self.models, strict=True):
-                for group in np.unique(groups):
-                    total[groups == group] += models[group].score(users[groups == group])
-            items[span], scores[span] = best_unseen(total, users, self.data, 2)
-        return items, scores / len(self.models)
+        """[B] the best item after the edit, by the mean score over seeds; -1 for a tie."""
+        firsts = np.empty(len(self.users), np.int64)
+        for span in self.blocks():
+            items, scores = best_items(self.eligible_scores(span), 2)
+            firsts[span] = np.where(tied(scores[:, 0], scores[:, 1]), -1, items[:, 0])
+        return firsts
 
     def refit_slopes(self, items: Indices) -> list[Floats]:
-        """`Refit.refit_slopes`, averaged over a placebo of each seed: smoother than any one model's."""
-        slopes = [
-            np.zeros((items.shape[1], length), np.float32) for length in self.data.train.lengths[self.users]
-        ]
-        for _, at, model in self._placed(1):
-            for one, values in zip(
-                at, cast(Refit, model).refit_slopes(self.users[at], items[at]), strict=True
-            ):
-                slopes[one] += values / len(self.models)
-        return slopes
-
-    def _placed(self, shift: int) -> list[tuple[int, Indices, Scores]]:
-        """Each seed, the users of one group, and the model `shift` groups on from theirs."""
-        return [
-            (seed, np.flatnonzero(groups == group), models[(group + shift) % len(models)])
-            for seed, (groups, models) in enumerate(zip(self.groups, self.models, strict=True))
-            for group in np.unique(groups)
-        ]
-
-    def _scores(self, items: Indices, shift: int) -> Floats:
-        scores = np.empty((len(self.models), *items.shape))
-        for seed, at, model in self._placed(shift):
-            scores[seed, at] = score_items(model, self.users[at], items[at], self.data.n_items)
-        return scores
+        """`Model.refit_slopes`, averaged over a placebo of each seed: smoother than any one model's."""
+        raise NotImplementedError("only a trial of refits or retrainings has models to differentiate")
 
 
-def deal(users: int, groups: int, rng: "np.random.Generator") -> Indices:
-    """A random group for each user; the groups' sizes differ by at most one."""
-    return rng.permutation(users) % groups
-
-
-@frozen(eq=False)
-class Retrainer:
-    """What shared retrainings need besides the model."""
-
-    data: Dataset
-    settings: RetrainSettings
-    jobs: Jobs
-    progress: Progress
-    device: DeviceChoice
-
-
-def retrain_trials(
-    model: Model,
-    retrainer: Retrainer,
-    users: Indices,
-    arms: Sequence[Sets],
-    groups: Indices,
-    seeds: Sequence[int],
-) -> list[Trial]:
-    """A trial for each arm, all with the same `groups` [S, B] and `seeds`.
-
-    The groups of one seed learn from the same batches, so they differ only by what they lost.
-    """
-    data, settings = retrainer.data, retrainer.settings
-    count = max(2, int(groups.max()) + 1)  # a lone user's placebo is a group that loses nothing
-    removals = [_rows(data, users, sets) for sets in arms]
-    plans = [
-        Retraining(seed, rows[dealt[owners] == group], retrainer.device)
-        for rows, owners in removals
-        for seed, dealt in zip(seeds, groups, strict=True)
-        for group in range(count)
-    ]
-    models = iter(
-        retrain_all(model, plans, settings.steps, settings.average, retrainer.jobs, retrainer.progress)
-    )
-    return [Trial(data, users, groups, [[next(models) for _ in range(count)] for _ in seeds]) for _ in arms]
-
-
-def refit_trials(
-    model: Model, data: Dataset, users: Indices, arms: Sequence[Sets], anchored: bool = False
-) -> list[Trial]:
-    """A trial for each arm. The placebo is a refit on the whole history.
-
-    A refit moves the scores even without an edit. `anchored` takes that part out, so that the placebo is the
-    model itself.
-    """
-    placebo, *treated = (cast(Refit, model).refit(users, sets) for sets in [[()] * len(users), *arms])
-    if anchored:
-        return _beside(model, [_Shifted(model, placebo, after) for after in treated], data, users)
-    return _beside(placebo, treated, data, users)
-
-
-@frozen(eq=False)
-class _Shifted:
-    """A model's scores, moved by as much as they differ from `before` to `after`."""
-
-    model: Scores
-    before: Scores
-    after: Scores
-
-    def score(self, users: Indices) -> Floats:
-        return self.model.score(users) + (self.after.score(users) - self.before.score(users))
-
-
-def exact_trials(model: Model, data: Dataset, users: Indices, arms: Sequence[Sets]) -> list[Trial]:
-    """A trial for each arm on a what-if model, which is its own placebo."""
-    treated = [
-        Edited(cast(WhatIf, model), data, dict(zip(users.tolist(), sets, strict=True))) for sets in arms
-    ]
-    return _beside(model, treated, data, users)
-
-
-def _beside(placebo: Scores, treated: Sequence[Scores], data: Dataset, users: Indices) -> list[Trial]:
-    return [Trial(data, users, np.zeros((1, len(users)), np.int64), [[own, placebo]]) for own in treated]
-
-
-def _rows(data: Dataset, users: Indices, sets: Sets) -> tuple[Indices, Indices]:
-    """The training rows that `sets` name, and for each the position of its user."""
-    rows, owners = data.train.rows(users)
-    named = [at * data.n_items + item for at, items in enumerate(sets) for item in items]
-    chosen = np.isin(owners * data.n_items + data.train.items[rows], named)
-    return rows[chosen], owners[chosen]
-
-
-def quick_evidence(offers: Collection[str]) -> Evidence | None:
-    """The best that a model with these capabilities can say without retraining."""
-    return next((evidence for capability, evidence in _EVIDENCE.items() if capability in offers), None)
-
-
-def scores_without(model: Model, evidence: Evidence, data: Dataset, users: Indices, sets: Sets) -> Floats:
-    """[users, all items] without each user's set, in the way that `evidence` names."""
-    removed = dict(zip(users.tolist(), sets, strict=True))
-    edited: Scores
-    if evidence == "exact":
-        edited = Edited(cast(WhatIf, model), data, removed)
-    elif evidence == "refit":
-        (trial,) = refit_trials(model, data, users, [sets], anchored=True)
-        edited = trial.models[0][0]
-    else:
-        edited = _Estimated(model, data, removed)
-    return edited.score(users)
-
-
-@frozen(eq=False)
-class _Estimated:
-    """Scores less the influence of the removed items, for the best items only."""
+@frozen(eq=False, slots=False)
+class ScoredTrial(Trial):
+    """Each edit is scored directly, and the model is its own placebo."""
 
     model: Model
-    data: Dataset
-    removed: dict[int, Sequence[int]]
+    score_edits: Callable[[int, Sequence[Edit]], Floats]
+    """From a user and that user's edits to [edits, all items]."""
 
-    def score(self, users: Indices) -> Floats:
-        items, before = best_unseen(self.model.score(users), users, self.data, _ITEMS_ESTIMATED)
-        influences = cast(Influence, self.model).influence(users, items)
-        scores = np.full((len(users), self.data.n_items), -np.inf)
-        for row, user in enumerate(users.tolist()):
-            gone = np.isin(self.data.train.of(user), list(self.removed[user]))
-            after = before[row] - influences[row][:, gone].sum(1)
-            unseen = before[row] > -np.inf
-            scores[row, items[row, unseen]] = after[unseen]
+    def treated(self, items: Indices) -> Floats:
+        parts = [np.take_along_axis(self._all_scores(span, True), items[span], 1) for span in self.blocks()]
+        return np.vstack(parts)[None].astype(float)
+
+    def placebo(self, items: Indices, every_group: bool = False) -> Floats:
+        return self.model.score_items(self.users, items)[None]
+
+    def _all_scores(self, span: slice, edited: bool) -> Floats:
+        users = self.users[span]
+        if not edited:
+            distinct, places = np.unique(users, return_inverse=True)
+            return self.model.score(distinct)[places]
+        edits = self.edits[span]
+        return np.vstack([self.score_edits(int(users[run.start]), edits[run]) for run in runs_of(users)])
+
+
+@frozen(eq=False, slots=False)
+class SharedTrial(Trial):
+    """Models that each learnt without the sets of one group. A user's edits lie in consecutive groups."""
+
+    models: Sequence[Sequence[Model]]
+    """[S][G]"""
+    first_groups: Indices
+    """[S, B] the group of the user's first edit."""
+    turns: Indices
+    """[B] how many edits of the same user come earlier."""
+
+    def treated(self, items: Indices) -> Floats:
+        return self._scores(items, self.turns)
+
+    def placebo(self, items: Indices, every_group: bool = False) -> Floats:
+        last = len(self.models[0]) if every_group else self._first_placebo + 1
+        mean: Floats = np.mean([self._scores(items, shift) for shift in range(self._first_placebo, last)], 0)
+        return mean
+
+    def refit_slopes(self, items: Indices) -> list[Floats]:
+        lengths = self.eligibility.data.train.lengths[self.users]
+        slopes = [np.zeros((items.shape[1], length), np.float32) for length in lengths]
+        for _, rows, model in self._placed(self._first_placebo):
+            for row, values in zip(rows, model.refit_slopes(self.users[rows], items[rows]), strict=True):
+                slopes[row] += values / len(self.models)
+        return slopes
+
+    @property
+    def _first_placebo(self) -> int:
+        return int(self.turns.max()) + 1
+
+    def _all_scores(self, span: slice, edited: bool) -> Floats:
+        users = self.users[span]
+        total = np.zeros((len(users), self.eligibility.data.n_items))
+        for _, rows, model in self._placed(self.turns[span] if edited else self._first_placebo, span):
+            distinct, places = np.unique(users[rows], return_inverse=True)
+            total[rows] += model.score(distinct)[places]
+        return total / len(self.models)
+
+    def _scores(self, items: Indices, shift: Indices | int) -> Floats:
+        scores = np.empty((len(self.models), *items.shape))
+        for seed, rows, model in self._placed(shift):
+            scores[seed, rows] = model.score_items(self.users[rows], items[rows])
         return scores
+
+    def _placed(
+        self, shift: Indices | int, span: slice = slice(None)
+    ) -> Iterator[tuple[int, Indices, Model]]:
+        """For each seed and model, the rows of `span` that lie `shift` groups on from their first group."""
+        for seed, models in enumerate(self.models):
+            groups = (self.first_groups[seed, span] + shift) % len(models)
+            for group in np.unique(groups):
+                yield seed, np.flatnonzero(groups == group), models[group]
+
+
+def runs_of(users: Sequence[int] | Indices) -> list[slice]:
+    """The stretches in which one user is repeated."""
+    starts = [0, *(np.flatnonzero(np.diff(users)) + 1).tolist()]
+    return list(map(slice, starts, [*starts[1:], len(users)])) if len(users) else []
+
+
+def turns_of(users: Indices) -> Indices:
+    """For each entry, how many earlier ones are the same user."""
+    order = np.argsort(users, kind="stable")
+    ordered = users[order]
+    turns = np.empty(len(users), np.int64)
+    turns[order] = np.arange(len(users)) - np.searchsorted(ordered, ordered)
+    return turns

@@ -1,12 +1,12 @@
 """A component with its options set."""
 
 import inspect
-import typing
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from types import MemberDescriptorType
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -16,10 +16,10 @@ from cfxkit.base.errors import ClusterError, ComponentError, InputError, is_full
 from cfxkit.base.hashing import PartialFingerprint, derive_seed, fingerprint
 from cfxkit.base.options import EmbedderName, MethodName, is_frame
 from cfxkit.components.context import Context
+from cfxkit.components.hooks import base_of, implements
 from cfxkit.data.dataset import Dataset
 from cfxkit.llm.pretrained import Pretrained
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.models.capabilities import Capability
 from cfxkit.pipeline.code import Code
 from cfxkit.pipeline.options import alternatives, option_fields
 from cfxkit.pipeline.registry import Registration
@@ -36,6 +36,23 @@ class Component(Generic[_T]):
     """For a component that asks one: the pipeline's, with the component's own changes."""
     on_offer: frozenset[str] = frozenset()
     """The capabilities of the pipeline's recommender."""
+    alias: str | None = None
+    """The `name` that the pipeline gave this use of it."""
+
+    def member(self, name: str) -> Any:
+        """The instance's member, or the default of its base class."""
+        if hasattr(self.instance, name):
+            return getattr(self.instance, name)
+        default = getattr(self._base, name)
+        return partial(default, self.instance) if callable(default) else default
+
+    def implements(self, name: str) -> bool:
+        """Whether it has the member in place of the default."""
+        return implements(self.instance, self._base, name)
+
+    @cached_property
+    def _base(self) -> type:
+        return base_of(self.registration.cls, self.registration.kind)
 
     @property
     def name(self) -> str:
@@ -50,10 +67,15 @@ class Component(Generic[_T]):
 
     @property
     def label(self) -> str:
-        """What a metric's rows are called."""
-        return getattr(self.instance, "label", self.name)
+        """What a metric's rows, or a cohort, are called."""
+        is_metric = self.registration.kind.endswith("-metric")
+        return self.alias or (is_metric and self.member("label")) or self.name
 
     @property
+    def offers(self) -> frozenset[str]:
+        return frozenset(self.member("offers"))
+
+    @cached_property
     def needs(self) -> frozenset[str]:
         """The first of its choices that the recommender offers; failing that, the last."""
         choices = choices_of_needs(self.instance)
@@ -61,19 +83,19 @@ class Component(Generic[_T]):
 
     @property
     def depth(self) -> int:
-        return typing.cast(int, getattr(self.instance, "depth", 1))
+        return int(self.member("depth"))
 
     @property
     def whole_run(self) -> bool:
-        whole = getattr(self.instance, "whole_run", False)
+        whole = self.member("whole_run")
         return whole in self.needs if isinstance(whole, str) else bool(whole)
 
-    @property
+    @cached_property
     def method_references(self) -> dict[str, str]:
         """By option, the other method that it names."""
         return self._options_of_type(MethodName)
 
-    @property
+    @cached_property
     def embedders(self) -> list[str]:
         return list(self._options_of_type(EmbedderName).values())
 
@@ -92,7 +114,15 @@ class Component(Generic[_T]):
         embedders = [Pretrained.locate(name).identity for name in self.embedders]
         llm = self.llm and [self.llm.identity(), self.llm.context_tokens]
         options = {name: value for name, value in self._option_fingerprints.items() if name not in without}
-        settings = [self.registration.kind, self.name, self.registration.version, options, embedders, llm]
+        settings = [
+            self.registration.kind,
+            self.name,
+            self.alias,
+            self.registration.version,
+            options,
+            embedders,
+            llm,
+        ]
         if self.why_unidentified(data):
             return PartialFingerprint(fingerprint(settings))
         with self.blamed():
@@ -113,7 +143,7 @@ class Component(Generic[_T]):
         return self._code.packages
 
     def _identity(self, data: Dataset | None) -> Any:
-        identity = getattr(self.instance, "identity", None)
+        identity = self.member("identity") if self.implements("identity") else None
         if not callable(identity):
             return None
         with self.blamed():
@@ -143,11 +173,11 @@ class Component(Generic[_T]):
     def bind(self, context: Context) -> Context:
         """The context as this component gets it: with its seed, its LLM and its capabilities."""
         seed = derive_seed(context.seed, self.registration.kind, self.name)
-        needs = typing.cast(frozenset[Capability], self.needs)
-        return attrs.evolve(context, seed=seed, granted=needs, llm_settings=self.llm)
+        return attrs.evolve(context, seed=seed, granted=self.needs, llm_settings=self.llm)
 
     def describe(self) -> dict[str, Any]:
-        return {"use": self.registration.reference or self.name, **plain(self.options)}
+        named = {"name": self.alias} if self.alias else {}
+        return {"use": self.registration.reference or self.name, **named, **plain(self.options)}
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -188,7 +218,9 @@ def _attribute_names(instance: object) -> list[str]:
 
 def choices_of_needs(component: object) -> list[frozenset[str]]:
     needs: Any = getattr(component, "needs", ())
-    if isinstance(needs, property):  # asked of a class whose needs depend on its options
+    if isinstance(
+        needs, property | cached_property | MemberDescriptorType
+    ):  # asked of a class whose needs depend on its options
         return [frozenset()]
     return [frozenset(needs)] if all(isinstance(need, str) for need in needs) else list(map(frozenset, needs))
 

@@ -11,15 +11,16 @@ from cfxkit.base.devices import DeviceChoice
 from cfxkit.base.options import REQUIRED, Folder, Frame
 from cfxkit.components.hooks import KINDS, METRIC
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.models.retraining import RetrainSettings
 from cfxkit.pipeline.component import plain
 from cfxkit.pipeline.options import alternatives, describe_type, option_fields, unreadable_options
 from cfxkit.pipeline.registry import Registry
-from cfxkit.pipeline.spec import CandidateSettings, Evaluation, Users
-from cfxkit.pipeline.validation import DEFAULT_SOURCE
+from cfxkit.pipeline.spec import CandidateSettings, Evaluation, Explain, Rules, Users
+from cfxkit.pipeline.validation import DEFAULT_SOURCE, NAMEABLE
 
 Schema = dict[str, Any]
 _BOUNDS = {">=": "minimum", ">": "exclusiveMinimum", "<=": "maximum", "<": "exclusiveMaximum"}
+_NAME = {"type": "string", "description": "What to call this use of it, if it is listed twice."}
 _FILE = {"type": "string", "pattern": r"\.py:\w+$", "description": "A class in a Python file."}
 
 
@@ -38,6 +39,8 @@ def pipeline_schema(registry: Registry) -> Schema:
         "data": _one("dataset"),
         "recommender": _one("recommender"),
         "users": _options(Users, cohorts=_list_of("cohort")),
+        "explain": _options(Explain),
+        "rules": _options(Rules),
         "llm": _options(LLMSettings),
         "candidates": _options(CandidateSettings),
         "methods": {"type": "object", "minProperties": 1, "additionalProperties": _table(method, [])},
@@ -71,6 +74,8 @@ def _component(kind: str, registry: Registry) -> Schema:
             continue
         name = {"const": known.name, "description": summary_of(known.cls)}
         table = _options(known.cls, use=name)
+        if kind in NAMEABLE:
+            table["properties"].setdefault("name", _NAME)
         if not table["required"]:
             forms.append(name)
         if (kind, known.name) != ("dataset", DEFAULT_SOURCE):

@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, takewhile
 from typing import Any, Literal
 
-from attrs import field, frozen, validators
+import numpy as np
+from attrs import Factory, field, frozen, validators
 
+from cfxkit.base.arrays import Indices
 from cfxkit.base.devices import DeviceChoice
 from cfxkit.base.errors import InputError
 from cfxkit.base.options import option
 from cfxkit.components.bases import ReasonSource
-from cfxkit.components.protocols import (
+from cfxkit.components.kinds import (
     Cohort,
     Generator,
     HistoryFilter,
@@ -21,9 +23,10 @@ from cfxkit.components.protocols import (
     Selector,
 )
 from cfxkit.data.dataset import Dataset
+from cfxkit.data.eligibility import Eligibility
 from cfxkit.data.source import DataSource
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.models.retraining import RetrainSettings
 from cfxkit.pipeline.component import Component
 
 
@@ -63,6 +66,38 @@ class CandidateSettings:
                 'candidates.source = "recommender".'
             )
         return found
+
+
+@frozen
+class Explain:
+    top: int = option(1, "Explain so many of each user's first items.", validators.ge(1), validators.le(100))
+
+
+def _only_ids(_: object, __: object, rule: Mapping[str, Any]) -> None:
+    if rule.keys() - {"item"}:
+        raise ValueError('it takes only the key item, as in { item = ["42"] }.')
+
+
+@frozen
+class Rules:
+    never_recommend: dict[str, str | list[str]] = option(
+        Factory(dict), 'Items that are never recommended, as { item = ["42"] }.', _only_ids
+    )
+    never_cite: dict[str, str | list[str]] = option(
+        Factory(dict), "Items that no explanation may use, in the same form.", _only_ids
+    )
+
+    def eligibility(self, data: Dataset) -> Eligibility:
+        """A rule may name IDs that the data lacks."""
+
+        def items(rule: Mapping[str, str | list[str]]) -> Indices:
+            named = rule.get("item", [])
+            ids = [named] if isinstance(named, str) else named
+            return np.array(
+                sorted({data.item_index[name] for name in ids if name in data.item_index}), np.int64
+            )
+
+        return Eligibility(data, items(self.never_recommend), items(self.never_cite))
 
 
 @frozen
@@ -117,11 +152,11 @@ class Evaluation:
 
     def metrics_for(self, method: Method | ReasonMethod) -> list[Component[Any]]:
         kind = "reasons" if isinstance(method, ReasonMethod) else "counterfactual"
-        return [
-            metric
-            for metric in self.metrics
-            if getattr(metric.instance, "measures", "counterfactual") == kind
-        ]
+        return [metric for metric in self.metrics if _measures(metric) == kind]
+
+
+def _measures(metric: Component[Any]) -> str:
+    return str(metric.member("measures")) if metric.implements("measures") else "counterfactual"
 
 
 @frozen
@@ -136,6 +171,8 @@ class Pipeline:
     evaluate: Evaluation
     name: str
     device: DeviceChoice = "cpu"
+    explain: Explain = Factory(Explain)
+    rules: Rules = Factory(Rules)
 
     @property
     def counterfactual_methods(self) -> dict[str, Method]:

@@ -10,33 +10,43 @@ import attrs
 from cfxkit.base.devices import DeviceChoice
 from cfxkit.base.errors import suggest
 from cfxkit.components.bases import AsksLLM
-from cfxkit.components.hooks import METRIC, lacks
-from cfxkit.components.records import MODEL_PREFIX
+from cfxkit.components.hooks import METRIC, base_of, implements, lacks, misspelling
+from cfxkit.components.records import EVERYONE, MODEL_PREFIX
 from cfxkit.llm.settings import LLMSettings
-from cfxkit.models.capabilities import Capability
-from cfxkit.models.trials import RetrainSettings
+from cfxkit.models.model import Capability
+from cfxkit.models.retraining import RetrainSettings
 from cfxkit.pipeline.component import Component, choices_of_needs
-from cfxkit.pipeline.options import Problems, build, join_key, unreadable_options
+from cfxkit.pipeline.options import Problems, build, join_key, option_fields, unreadable_options
 from cfxkit.pipeline.registry import Registration, Registry
 from cfxkit.pipeline.spec import (
     CandidateSettings,
     Evaluation,
+    Explain,
     Method,
     Pipeline,
     ReasonMethod,
+    Rules,
     Users,
     running_order,
 )
 
-_Section = TypeVar("_Section", Users, Evaluation, RetrainSettings, LLMSettings, CandidateSettings)
+_Section = TypeVar(
+    "_Section", Users, Explain, Rules, Evaluation, RetrainSettings, LLMSettings, CandidateSettings
+)
 
 _CAPABILITIES = get_args(Capability)
-_SECTIONS = ["seed", "device", "data", "recommender", "users", "llm", "candidates", "methods", "evaluate"]
+_SECTIONS = [name for name in attrs.fields_dict(Pipeline) if name != "name"]
+NAMEABLE = ("cohort", "bias-metric", "quality-metric")
 _CHECKS = ("retrain", "refit")
 DEFAULT_SOURCE = "table"
-_DEFAULT_SELECTOR = "smallest"
+DEFAULT_SELECTOR = "smallest"
 _DEFAULT_REASON_SELECTOR = "causalx"
 _DEFAULT_RANKER = "similarity"
+QUICK_GENERATORS: list[tuple[set[str], dict[str, Any]]] = [
+    ({"what-if", "refit"}, {"use": "verified", "budget": 0}),
+    ({"influence"}, {"use": "accent"}),
+]
+"""For a question that no method of the run answers: the first for which the model has any such capability."""
 _DEFAULT_METRICS = ["pds", "epd", "pjs"]
 
 
@@ -54,15 +64,20 @@ class Reader:
     def __init__(self, registry: Registry, folder: Path, runs_files: bool = False) -> None:
         """Only the user's own pipeline `runs_files`: the Python files that it names."""
         self.runs_files = runs_files
-        self.registry, self.folder, self.problems = registry, folder, Problems()
-        self.llm, self.on_offer = LLMSettings(), frozenset[str]()
+        self.registry = registry
+        self.folder = folder
+        self.problems = Problems()
+        self.llm = LLMSettings()
+        self.on_offer = frozenset[str]()
 
     def pipeline(self, document: Mapping[str, Any], name: str) -> Pipeline:
         self.problems.check_keys(document, _SECTIONS, "")
         seed = document.get("seed", 0)
         if type(seed) is not int:
             self.problems.add("seed", f"expected integer, got {seed!r}.")
-        if (device := document.get("device", "cpu")) not in (devices := get_args(DeviceChoice)):
+        device = document.get("device", "cpu")
+        devices = get_args(DeviceChoice)
+        if device not in devices:
             self.problems.add("device", f"unknown value {device!r:.80}. {suggest(str(device), devices)}")
         self.read_llm(self.table(document.get("llm", {}), "llm"))
         source = document.get("data")
@@ -79,8 +94,21 @@ class Reader:
         candidates = self.section(
             CandidateSettings, self.table(document.get("candidates", {}), "candidates"), "candidates"
         )
+        explain = self.section(Explain, self.table(document.get("explain", {}), "explain"), "explain")
+        rules = self.section(Rules, self.table(document.get("rules", {}), "rules"), "rules")
         return Pipeline(
-            seed, data, recommender, users, self.llm, candidates, methods, evaluation, name, device
+            seed,
+            data,
+            recommender,
+            users,
+            self.llm,
+            candidates,
+            methods,
+            evaluation,
+            name,
+            device,
+            explain,
+            rules,
         )
 
     def read_llm(self, table: Mapping[str, Any]) -> None:
@@ -88,7 +116,7 @@ class Reader:
 
     def recommender(self, value: Any) -> Any:
         recommender = self.component("recommender", value, "recommender")
-        self.on_offer = frozenset(recommender.instance.offers if recommender else ())
+        self.on_offer = recommender.offers if recommender else frozenset()
         return recommender
 
     def table(self, value: Any, key: str) -> Mapping[str, Any]:
@@ -100,9 +128,12 @@ class Reader:
     def component(self, kind: str, value: Any, key: str) -> Any:
         """From a name, a class, a table with either as `use`, or an object."""
         table = value if isinstance(value, Mapping) else {"use": value}
-        if not (registration := self.registration(kind, use := table.get("use"), value, key)):
+        use = table.get("use")
+        registration = self.registration(kind, use, value, key)
+        if not registration:
             return None
         options = {name: entry for name, entry in table.items() if name != "use"}
+        alias = self.alias(registration, options, key)
         instance: Any = use
         if isinstance(use, str | type):
             if options and not attrs.has(registration.cls):
@@ -113,12 +144,21 @@ class Reader:
             self.problems.add(key, f"{registration.name} is an object, whose options are set already.")
         if instance is None or not self.names_capabilities(instance, key):
             return None
-        llm = (
-            self.settled(lambda: instance.llm_settings(self.llm), key)
-            if isinstance(instance, AsksLLM)
-            else None
-        )
-        return Component(registration, instance, llm, self.on_offer)
+        llm = None
+        if isinstance(instance, AsksLLM):
+            llm = self.settled(lambda: instance.llm_settings(self.llm), key)
+        return Component(registration, instance, llm, self.on_offer, alias)
+
+    def alias(self, registration: Registration, options: dict[str, Any], key: str) -> str | None:
+        """Takes out of `options` the `name` under which a metric or cohort can be listed more than once."""
+        has_such_an_option = any(field.name == "name" for field, _ in option_fields(registration.cls))
+        if registration.kind not in NAMEABLE or "name" not in options or has_such_an_option:
+            return None
+        alias = options.pop("name")
+        if isinstance(alias, str) and alias.strip() and alias.isprintable() and alias != EVERYONE:
+            return alias
+        self.problems.add(join_key(key, "name"), f"{alias!r:.80} cannot be a name.")
+        return None
 
     def registration(self, kind: str, use: Any, value: Any, key: str) -> Registration | None:
         if type(use).__module__ in ("builtins", "datetime") and not isinstance(use, str | type):
@@ -136,7 +176,9 @@ class Reader:
         except LookupError as error:
             self.problems.add(key, str(error))
             return None
-        if fault := lacks(found.cls, found.kind) or unreadable_options(found.cls):
+        fault = lacks(found.cls, found.kind) or unreadable_options(found.cls)
+        fault = fault or misspelling(found.cls, base_of(found.cls, found.kind))
+        if fault:
             self.problems.add(key, f"the {found.kind} {found.name!r} of {found.package} {fault}.")
             return None
         return found
@@ -144,8 +186,9 @@ class Reader:
     def names_capabilities(self, instance: Any, key: str) -> bool:
         """Whether all that it needs or offers are capabilities."""
         for role in ("needs", "offers"):
-            if isinstance(own := getattr(instance, role, ()), str):
-                self.problems.add(key, f"its {role} must be a set, such as {{{own!r}}}.")
+            listed = getattr(instance, role, ())
+            if isinstance(listed, str):
+                self.problems.add(key, f"its {role} must be a set, such as {{{listed!r}}}.")
                 return False
         named = set[str](getattr(instance, "offers", ())).union(*choices_of_needs(instance))
         for unknown in sorted(named - set(_CAPABILITIES)):
@@ -168,7 +211,9 @@ class Reader:
         found = [self.component(kind, entry, f"{key}[{at}]") for at, entry in enumerate(value)]
         names = [component.label for component in found if component]
         if distinct and len(set(names)) < len(names):
-            self.problems.add(key, f"{max(names, key=names.count)!r} is listed twice.")
+            self.problems.add(
+                key, f"{max(names, key=names.count)!r} is listed twice. Give one of them a name."
+            )
         return tuple(filter(None, found))
 
     def section(self, cls: type[_Section], table: Mapping[str, Any], key: str, **listed: Any) -> _Section:
@@ -201,7 +246,7 @@ class Reader:
         return Method(
             self.components("history-filter", table.get("filters", []), f"{key}.filters", distinct=False),
             self.component("counterfactual-generator", table.get("generator"), f"{key}.generator"),
-            self.selector(table.get("selector", _DEFAULT_SELECTOR), key, "select", "sets"),
+            self.selector(table.get("selector", DEFAULT_SELECTOR), key, "select", "sets"),
         )
 
     def reason_method(self, table: Mapping[str, Any], key: str) -> ReasonMethod:
@@ -211,7 +256,7 @@ class Reader:
             )
         ranker = self.component("ranker", table.get("ranker", _DEFAULT_RANKER), f"{key}.ranker")
         if "reasons" not in table:
-            if "selector" in table or (ranker and getattr(ranker.instance, "needs_reasons", True)):
+            if "selector" in table or (ranker and ranker.member("needs_reasons")):
                 self.problems.add(
                     f"{key}.reasons",
                     'missing. Name a source, such as "llm" or { use = "file", path = "..." }.',
@@ -225,11 +270,11 @@ class Reader:
 
     def selector(self, value: Any, key: str, protocol: str, what: str) -> Any:
         selector = self.component("explanation-selector", value, f"{key}.selector")
-        if selector and not hasattr(selector.instance, protocol):
+        if selector and not selector.implements(protocol):
             fitting = [
                 other.name
                 for other in self.registry.of_kind("explanation-selector")
-                if hasattr(other.cls, protocol)
+                if implements(other.cls, object, protocol)
             ]
             self.problems.add(
                 f"{key}.selector", f"{selector.name!r} does not choose {what}. {suggest('', fitting)}"

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
@@ -71,7 +71,7 @@ class Grid:
 def grids_by_section(run: Run) -> dict[str, list[Grid]]:
     set_methods = {row.method for row in run.explanations if isinstance(row, Explanation)}
     cohorts = distinct(row.cohort for row in run.metrics)
-    described = run.manifest.get("meanings", {})
+    described = run.manifest["meanings"]
     accuracy = [row for row in run.metrics if is_accuracy(row)]
     others = [row for row in run.metrics if not is_accuracy(row)]
     tail = [row for row in others if _HEAD_OR_TAIL.fullmatch(row.metric) and row.cohort == EVERYONE]
@@ -209,7 +209,7 @@ def _measured_cell(row: Measurement, mark: str) -> Cell:
 
 
 def _time_grid(run: Run) -> Grid:
-    seconds = run.manifest.get("seconds", {})
+    seconds = run.manifest["seconds"]
     rows = {
         stage: [_plain_cell(by_stage.get(stage), "{:,.2f}") for by_stage in seconds.values()]
         for stage in distinct(stage for by_stage in seconds.values() for stage in by_stage)
@@ -221,7 +221,7 @@ def _time_grid(run: Run) -> Grid:
 
 
 def _llm_grid(run: Run) -> Grid:
-    used = run.manifest.get("llm", {})
+    used: Mapping[str, Mapping[str, Any]] = run.manifest["llm"]
     rows = {}
     for measure, label in _USAGE.items():
         form = "{:,.4f}" if measure == "dollars" else "{:,}"

@@ -49,7 +49,7 @@ def without_local_paths(run: Run) -> Run:
 
     manifest = clean(run.manifest)
     manifest["llm"] = {}
-    for number, (model, usage) in enumerate(run.manifest.get("llm", {}).items(), 1):
+    for number, (model, usage) in enumerate(run.manifest["llm"].items(), 1):
         name = shorten(model)
         if name in manifest["llm"]:
             name = f"{name} ({number})"

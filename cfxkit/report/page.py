@@ -45,7 +45,7 @@ def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | Non
         grids=grids,
         files_of=tables.grid_files,
         comparisons=tables.comparisons_csv(run.comparisons) if run.comparisons else "",
-        notes=run.manifest.get("notes", []),
+        notes=run.manifest["notes"],
         missing_accuracy=summary.missing_accuracy(run),
         methods=glossary.methods(run),
         cohorts=glossary.cohorts(run),

@@ -50,7 +50,7 @@ def missing_accuracy(run: Run) -> str | None:
 
 def pool_lines(run: Run) -> list[str]:
     lines: dict[str, list[str]] = {}
-    for method, pool in run.manifest.get("reasons", {}).items():
+    for method, pool in run.manifest["reasons"].items():
         line = (
             "{mentions:,} sentences ({sentences:,} distinct) for {interactions:,} training interactions form "
             "{reasons:,} reasons; {noise:.1%} of the sentences are noise."
@@ -113,7 +113,7 @@ def llm_lines(run: Run) -> list[str]:
         "{}: {calls:,} calls ({failed:,} failed) and {cached:,} cached answers; "
         "{prompt_tokens:,} tokens in, {answer_tokens:,} out."
     )
-    return [line.format(model, **usage) for model, usage in run.manifest.get("llm", {}).items()]
+    return [line.format(model, **usage) for model, usage in run.manifest["llm"].items()]
 
 
 def _failure_lines(run: Run) -> list[str]:

@@ -73,7 +73,7 @@ def compare(runs: Sequence[Run | str | os.PathLike[str]]) -> RunComparison:
         )
     meanings = {}
     for run in opened:
-        meanings.update(run.manifest.get("meanings", {}))
+        meanings.update(run.manifest["meanings"])
     return RunComparison(labels, len(shared), _differences(opened), metrics, comparisons, notes, meanings)
 
 

@@ -17,6 +17,7 @@ from cfxkit.base.errors import InputError
 from cfxkit.base.hashing import content_hash
 from cfxkit.base.progress import Progress
 from cfxkit.data.dataset import Dataset
+from cfxkit.results.manifest import Checksum, Manifest
 from cfxkit.results.records import Comparison, Explanation, Measurement, ReasonExplanation, Run, UserValues
 
 FORMAT = 1
@@ -85,7 +86,7 @@ class RunFolder:
                 else:
                     file.unlink()
 
-    def _earlier_manifest(self) -> dict[str, Any]:
+    def _earlier_manifest(self) -> Mapping[str, Any]:
         with suppress(InputError):
             return _read_manifest(self.path)
         return {}
@@ -115,7 +116,7 @@ class RunFolder:
 def write_tables(run: Run, folder: Path) -> None:
     """Write the run's tables, and its manifest with a list of what `folder` then holds."""
     (folder / _EXPLANATIONS).write_bytes(
-        _one_line_each(msgspec.json.Encoder().encode_lines(map(attrs.asdict, run.explanations)))
+        _one_line_each(msgspec.json.Encoder().encode_lines(run.explanations))
     )
     _write_json(folder / _METRICS, [attrs.asdict(row) for row in run.metrics])
     _write_json(folder / _COMPARISONS, [attrs.asdict(row) for row in run.comparisons])
@@ -160,32 +161,37 @@ def as_run(run: Run | str | os.PathLike[str]) -> Run:
     return run if isinstance(run, Run) else open_run(run)
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def _read_manifest(folder: Path) -> Manifest:
     file = folder / _MANIFEST
     try:
-        manifest = msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
+        content = msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
+        if content.get("format") != FORMAT:
+            raise InputError(
+                f"{folder} has format {content.get('format')}; this cfxkit reads format {FORMAT}."
+            )
+        return msgspec.convert(content, Manifest)
     except OSError as error:
         raise InputError(f"{folder} does not hold a finished run: {error}") from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"{file} is damaged: {error}. Repeat the run to write it again.") from None
-    if manifest.get("format") != FORMAT:
-        raise InputError(f"{folder} has format {manifest.get('format')}; this cfxkit reads format {FORMAT}.")
-    for key in ("config", "data", "files", "llm", "reasons"):
-        if key not in manifest:
-            raise damage_error(file, manifest, f"is damaged: it lacks {key!r}")
-    return manifest
 
 
 def _read_explanations(file: Path) -> list[Explanation | ReasonExplanation]:
     lines = msgspec.json.Decoder(dict[str, Any]).decode_lines(file.read_bytes())
-    return [
-        msgspec.convert(line, ReasonExplanation) if "ranking" in line else msgspec.convert(line, Explanation)
-        for line in lines
-    ]
+    return list(map(_read_line, lines))
+
+
+def _read_line(line: dict[str, Any]) -> Explanation | ReasonExplanation:
+    if "ranking" in line:
+        return msgspec.convert(line, ReasonExplanation)
+    # cfxkit 0.3.0 explained only first items, by what would overtake them.
+    line.setdefault("rank", None if line.get("recommended") is None else 1)
+    line.setdefault("aim", None if line.get("replacement") is None else "overtake")
+    return msgspec.convert(line, Explanation)
 
 
 @contextmanager
-def _reading(file: Path, manifest: dict[str, Any]) -> Iterator[Path]:
+def _reading(file: Path, manifest: Manifest) -> Iterator[Path]:
     try:
         yield file
     except (OSError, ValueError, msgspec.DecodeError) as error:
@@ -204,7 +210,7 @@ def _one_line_each(lines: bytes) -> bytes:
     return lines
 
 
-def checksums_in(folder: Path) -> dict[str, dict[str, Any]]:
+def checksums_in(folder: Path) -> dict[str, Checksum]:
     """For the manifest: the size and hash of each file, at any depth."""
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     return {
@@ -213,7 +219,7 @@ def checksums_in(folder: Path) -> dict[str, dict[str, Any]]:
     }
 
 
-def require_intact(folder: Path, manifest: Mapping[str, Any], names: Iterable[str]) -> None:
+def require_intact(folder: Path, manifest: Manifest, names: Iterable[str]) -> None:
     """Raises InputError for the first of these files or subfolders that is missing or damaged."""
     checksums = manifest.get("checksums", {})  # cfxkit 0.3.0 stored none
     for name in names:
@@ -223,13 +229,13 @@ def require_intact(folder: Path, manifest: Mapping[str, Any], names: Iterable[st
                 raise damage_error(folder / file, manifest, problem)
 
 
-def damage_error(file: Path, manifest: Mapping[str, Any], problem: str) -> InputError:
+def damage_error(file: Path, manifest: Manifest, problem: str) -> InputError:
     if "checksums" in manifest:
         return InputError(f"{file} {problem}. Repeat the run to write it again.")
     return InputError(f"{file} {problem}. An earlier cfxkit wrote it, so repeat the run into a new folder.")
 
 
-def _problem(file: Path, expected: Mapping[str, Any] | None) -> str | None:
+def _problem(file: Path, expected: Checksum | None) -> str | None:
     if not file.exists():
         return "is missing"
     if expected is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import attrs
 import numpy as np
@@ -11,13 +11,17 @@ from attrs import field, frozen
 from cfxkit.base.arrays import Floats
 from cfxkit.base.packing import pack, unpack
 from cfxkit.components.pool import ReasonPool
-from cfxkit.components.records import MODEL_PREFIX, Outcome, ReasonOutcome, Status
+from cfxkit.components.records import MODEL_PREFIX, Aim, Candidate, Filtering, Outcome, ReasonOutcome, Status
 from cfxkit.data.dataset import Dataset
-from cfxkit.models.capabilities import Evidence
+from cfxkit.models.checks import Evidence
+from cfxkit.results.manifest import Manifest
 from cfxkit.results.wording import explain_in_words, rank_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_NO_CLAIM = Candidate((), evidence="none")
 
 
 @frozen
@@ -36,6 +40,8 @@ class FilterAccount:
 
 @frozen
 class Explanation:
+    """One method's answer for one user and one item of their list. The manual describes each field."""
+
     method: str
     user: str
     cohort: str
@@ -50,15 +56,24 @@ class Explanation:
     filters: list[FilterAccount] = field(factory=list)
     cited: dict[str, list[str]] = field(factory=dict)
     """By removed item, the reasons given for the user's interaction with it."""
+    rank: int | None = None
+    rank_without: int | None = None
+    added: list[str] = field(factory=list)
+    importance: dict[str, float] = field(factory=dict, eq=False)  # its last digits depend on the batch
+    """By removed item, how much it speaks for the recommendation, if the generator can say."""
+    aim: Aim | None = None
+    leave_top: int | None = None
+    leaving: list[str] = field(factory=list)
+    rank_alone: int | None = None
+    enough: bool | None = None
+    thin: bool = False
 
     @classmethod
     def of(
         cls, outcome: Outcome, method: str, cohort: str, data: Dataset, pool: ReasonPool | None = None
     ) -> "Explanation":
-        def item_id(item: int | None) -> str | None:
-            return None if item is None else data.item_ids[item]
-
-        chosen = outcome.chosen
+        ids = data.item_ids
+        claim = outcome.chosen or _NO_CLAIM
         cited = _cited(outcome, data, pool) if pool else {}
         return cls(
             method=method,
@@ -66,25 +81,37 @@ class Explanation:
             cohort=cohort,
             status=outcome.status,
             text=explain_in_words(outcome, data, cited),
-            cited={data.item_ids[item]: sentences for item, sentences in cited.items()},
-            recommended=item_id(outcome.recommended),
-            replacement=item_id(chosen.replacement if chosen else None),
-            removed=[data.item_ids[item] for item in (chosen.removed if chosen else ())],
-            filtered=[data.item_ids[item] for item in outcome.filtered],
-            evidence=chosen.evidence if chosen else "none",
-            holds=chosen.holds if chosen else None,
-            filters=[
-                FilterAccount(
-                    name,
-                    filtering.profile,
-                    [
-                        DroppedItem(data.item_ids[drop.item], drop.shift, drop.profile)
-                        for drop in filtering.drops
-                    ],
-                )
-                for name, filtering in outcome.filterings
-            ],
+            recommended=None if outcome.recommended is None else ids[outcome.recommended],
+            replacement=None if claim.replacement is None else ids[claim.replacement],
+            removed=[ids[item] for item in claim.removed],
+            filtered=[ids[item] for item in outcome.filtered],
+            evidence=claim.evidence,
+            holds=claim.holds,
+            filters=[_account(name, filtering, data) for name, filtering in outcome.filterings],
+            cited={ids[item]: sentences for item, sentences in cited.items()},
+            rank=None if outcome.recommended is None else outcome.rank,
+            rank_without=outcome.rank_without,
+            added=[ids[item] for item in claim.added],
+            importance=_importance(outcome, data),
+            aim=claim.aim,
+            leave_top=claim.leave_top,
+            leaving=[ids[item] for item in claim.leaving],
+            rank_alone=outcome.rank_alone,
+            enough=outcome.enough,
+            thin=claim.thin,
         )
+
+
+def _account(name: str, filtering: Filtering, data: Dataset) -> FilterAccount:
+    dropped = [DroppedItem(data.item_ids[drop.item], drop.shift, drop.profile) for drop in filtering.drops]
+    return FilterAccount(name, filtering.profile, dropped)
+
+
+def _importance(outcome: Outcome, data: Dataset) -> dict[str, float]:
+    if outcome.chosen is None or not len(outcome.importance):
+        return {}
+    history = data.train.of(outcome.user).tolist()
+    return {data.item_ids[item]: outcome.importance[history.index(item)] for item in outcome.chosen.removed}
 
 
 def _cited(outcome: Outcome, data: Dataset, pool: ReasonPool) -> dict[int, list[str]]:
@@ -263,7 +290,7 @@ class Run:
     explanations: Sequence[Explanation | ReasonExplanation]
     metrics: Sequence[Measurement]
     comparisons: Sequence[Comparison]
-    manifest: dict[str, Any]
+    manifest: Manifest
     by_user: UserValues = field(eq=False)
 
     @property

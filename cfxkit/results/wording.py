@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from cfxkit.components.records import Candidate, Outcome, ReasonOutcome
+from cfxkit.components.records import LIST_LENGTH, Candidate, Outcome, ReasonOutcome
 from cfxkit.data.dataset import Dataset
 
 _MOST_ITEMS_NAMED = 25
@@ -36,59 +36,123 @@ def explain_in_words(
     return f"{claim} Among the reasons given for those choices, themselves unchecked: {listed}."
 
 
-def answer_in_words(outcome: Outcome, data: Dataset, item: int, place: int) -> str:
-    """For a question about `item`, which has that place in the user's list."""
-    if place == 1:
-        return _claim(outcome, data)
-    standing = f"{data.label(item)} is number {place:,} in your list."
-    return (
-        _claim(outcome, data, standing)
-        if item == outcome.recommended
-        else f"{standing} {_claim(outcome, data)}"
-    )
+def why_not_in_words(explanation: str, item: str, rank: int) -> str:
+    """For the question of what keeps `item` below the first, which `explanation` is about."""
+    return f"{item} is number {rank:,} in your list. {explanation}"
 
 
 def dropped_lines(dropped: Mapping[str, int]) -> list[str]:
     return [f"{count:,} {'row' if count == 1 else 'rows'} {cause}." for cause, count in dropped.items()]
 
 
-def stronger_check_in_words(recommended: str, replacement: str, held: bool) -> str:
+def stronger_check_in_words(result: str) -> str:
     """For an estimate that the run's fine-tuning of the same set contradicts or goes beyond."""
-    result = "put" if held else "did not show that removing them puts"
     return (
-        "Fine-tuning the whole model without the same items is the stronger check, "
-        f"and it {result} {replacement} above {recommended}."
+        "This is an estimate. Fine-tuning the whole model without the same items is the stronger check, "
+        f"and it {result}."
     )
 
 
-def _claim(outcome: Outcome, data: Dataset, opening: str | None = None) -> str:
+def _claim(outcome: Outcome, data: Dataset) -> str:
     if outcome.recommended is None:
         return NOTHING_KNOWN if data.train.lengths[outcome.user] < data.n_items else NOTHING_LEFT
-    opening = opening or f"You were recommended {data.label(outcome.recommended)}."
-    if outcome.chosen is None:
+    item = data.label(outcome.recommended)
+    chosen = outcome.chosen
+    if chosen and chosen.aim == "support" and chosen.holds is not False:
+        return _support(outcome, item, data) + _dispute(chosen)
+    opening = (
+        f"{item} is number {outcome.rank:,} in your list."
+        if outcome.above
+        else f"You were recommended {item}."
+    )
+    if chosen is None:
         reason = {"budget_exhausted": " within the search budget", "error": f": {outcome.error}"}
         return f"{opening} No explanation was found{reason.get(outcome.status, '')}."
-    return f"{opening} {_effect(outcome.chosen, data)}{_dispute(outcome.chosen)}"
+    return f"{opening} {_effect(outcome, data)}{_dispute(chosen)}"
 
 
-def _effect(chosen: Candidate, data: Dataset) -> str:
+def _effect(outcome: Outcome, data: Dataset) -> str:
+    chosen = outcome.claim
     check = _CHECKS[chosen.evidence]
     if chosen.holds is False:
         return f"There is no explanation: the proposed set failed its check by {check}."
-    removed = listing([data.label(item) for item in chosen.removed])
-    if chosen.replacement is None or chosen.evidence == "none":
-        return f"Your history includes {removed}; no effect on the recommendation is claimed."
+    if chosen.aim is None or chosen.evidence == "none":
+        named = f"Your history includes {_labels(chosen.removed, data)}"
+        if not chosen.removed:
+            named = f"You could add {_labels(chosen.added, data)}"
+        return f"{named}; no effect on the recommendation is claimed."
+    edit = _edit(chosen, data)
+    if not _is_checked(chosen):
+        return f"By an unchecked estimate, {edit}, {_change(outcome, 'might', data)}."
+    return f"{edit[0].upper()}{edit[1:]}, {_change(outcome, _would(chosen), data)} (checked by {check})."
+
+
+def _edit(chosen: Candidate, data: Dataset) -> str:
+    parts = []
+    if chosen.removed:
+        parts.append(f"without {_labels(chosen.removed, data)}")
+    if chosen.added:
+        parts.append(f"with {_labels(chosen.added, data)}")
+    return f"{', and '.join(parts)} in your history"
+
+
+def _change(outcome: Outcome, would: str, data: Dataset) -> str:
+    chosen = outcome.claim
+    if chosen.aim == "leave-top":
+        leavers = _labels(chosen.leaving, data) if chosen.leaving else "it"
+        return f"{leavers} {would} leave your top {chosen.leave_top:,}"
+    assert chosen.replacement is not None
     replacement = data.label(chosen.replacement)
-    if chosen.holds is None or chosen.evidence == "estimated":
-        guess = f"without {removed} in your history, {replacement} might rank above it"
-        return f"By an unchecked estimate, {guess}."
+    if chosen.comes_first and not outcome.above and _is_checked(chosen):
+        return f"you {would} get {replacement} instead"
+    return f"{replacement} {would} rank above it"
+
+
+def _support(outcome: Outcome, item: str, data: Dataset) -> str:
+    chosen = outcome.claim
+    several = len(chosen.removed) > 1
+    would = _would(chosen) if _is_checked(chosen) else "might"
+    how = f"checked by {_CHECKS[chosen.evidence]}" if _is_checked(chosen) else "an unchecked estimate"
+    sentences = [
+        f"{item} is number {outcome.rank:,} in your list because of {_labels(chosen.removed, data)}.",
+        f"Without {'them' if several else 'that'}, {_fall(outcome, would)} ({how}).",
+    ]
+    if outcome.enough is not None and len(chosen.removed) < data.train.lengths[outcome.user]:
+        # Only a what-if model can say this for certain, as it is never tested by fine-tuning.
+        verb = "would" if chosen.evidence == "exact" else "would probably"
+        alone = "They alone" if several else "That alone"
+        length = max(LIST_LENGTH, outcome.rank)
+        sentences.append(f"{alone} {verb} {'' if outcome.enough else 'not '}put it in your top {length:,}.")
+    if outcome.rank_in_placebo not in (None, outcome.rank):
+        sentences.append(f"Training noise alone moves it to number {outcome.rank_in_placebo:,}.")
+    if chosen.thin:
+        sentences.append("The evidence is thin: few users link these items.")
+    return " ".join(sentences)
+
+
+def _fall(outcome: Outcome, would: str) -> str:
+    if outcome.verdict is None:
+        return f"its score {would} fall"
+    if outcome.verdict.level:
+        return f"nothing {would} set it apart from other items"
+    if outcome.rank_fell and outcome.rank_without != outcome.rank:
+        verb = "fall to" if (outcome.rank_without or 0) > outcome.rank else "be"
+        return f"it {would} {verb} number {outcome.rank_without:,}"
+    verb = "stay" if outcome.rank_without == outcome.rank else "be"
+    return f"its score {would} fall, though it would {verb} number {outcome.rank_without:,}"
+
+
+def _is_checked(chosen: Candidate) -> bool:
+    return chosen.holds is not None and chosen.evidence != "estimated"
+
+
+def _would(chosen: Candidate) -> str:
     # A refit leaves the rest of the model as it was, so it is only a better estimate.
-    would = "would probably" if chosen.evidence == "refit" or chosen.disputed_by else "would"
-    if chosen.comes_first:
-        change = f"you {would} get {replacement} instead"
-    else:
-        change = f"{replacement} {would} rank above it"
-    return f"Without {removed} in your history, {change} (checked by {check})."
+    return "would probably" if chosen.evidence == "refit" or chosen.disputed_by else "would"
+
+
+def _labels(items: Sequence[int], data: Dataset) -> str:
+    return listing([data.label(item) for item in items])
 
 
 def _dispute(chosen: Candidate) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 
 from cfxkit.base.arrays import Floats, Indices
 from cfxkit.data.dataset import Dataset
-from cfxkit.engine.preparation import fit_model, load_model
-from cfxkit.models.capabilities import Retraining
-from cfxkit.models.ranking import Rankings
+from cfxkit.data.eligibility import Eligibility
+from cfxkit.engine.guards import fit_model, load_model
+from cfxkit.models.model import Model
+from cfxkit.models.retraining import Retraining
 from cfxkit.testing.rig import Subject, alike, require_alike
 
 _LEAST_AGREEMENT = 0.75
@@ -22,19 +23,23 @@ _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 def scores_are_batch_independent(subject: Subject) -> None:
     """A user's scores and influences are the same alone, and any shortcut gives the same scores."""
     model, data, users = _fitted(subject)
-    scores, items = model.score(users), Rankings.of(model, data, 2, users).items
+    scores = model.score(users)
     require_alike(
-        scores, np.vstack([model.score(own) for own in users[:, None]]), "Scores depend on the batch."
+        scores, np.vstack([model.score(one) for one in users[:, None]]), "Scores depend on the batch."
     )
-    if hasattr(model, "score_items"):
-        require_alike(
-            np.take_along_axis(scores, items, 1),
-            model.score_items(users, items),
-            "score_items differs from score.",
-        )
+    eligibility = Eligibility(data)
+    items, best = model.top_items(users, 2, eligibility)
+    require_alike(Model.top_items(model, users, 2, eligibility)[1], best, "top_items differs from score.")
+    require_alike(
+        np.take_along_axis(scores, items, 1),
+        model.score_items(users, items),
+        "score_items differs from score.",
+    )
+    ranks = Model.rank_of(model, users, items[:, 1], eligibility)
+    require_alike(ranks, model.rank_of(users, items[:, 1], eligibility), "rank_of differs from score.")
     if subject.offers("influence"):
         alone = [
-            model.influence(user, own)[0] for user, own in zip(users[:, None], items[:, None], strict=True)
+            model.influence(user, pair)[0] for user, pair in zip(users[:, None], items[:, None], strict=True)
         ]
         require_alike(model.influence(users, items), alone, "Influences depend on the batch.")
 
@@ -79,13 +84,15 @@ def gradient_agrees_with_scoring(subject: Subject) -> None:
 def influence_agrees_with_refit(subject: Subject) -> None:
     """Each user's strongest influences have the sign of the real effect: by what-if, or else by a refit."""
     model, data, users = _fitted(subject)
-    items, agreeing = Rankings.of(model, data, 2, users).items, []
-    for user, own, influence in zip(users, items, model.influence(users, items), strict=True):
-        for item, values in zip(own, influence, strict=True):
+    items = model.top_items(users, 2, Eligibility(data))[0]
+    agreeing = []
+    for user, pair, influence in zip(users, items, model.influence(users, items), strict=True):
+        for item, values in zip(pair, influence, strict=True):
             strongest = int(np.abs(values).argmax())
             before, after = _with_and_without(subject, model, data, user, strongest)[:, item]
             agreeing.append(np.sign(values[strongest]) == np.sign(before - after))
-    if (share := np.mean(agreeing)) < _LEAST_AGREEMENT:
+    share = np.mean(agreeing)
+    if share < _LEAST_AGREEMENT:
         raise AssertionError(
             f"Only {share:.0%} have the right sign. Influence is the score now minus the score without."
         )
@@ -94,9 +101,11 @@ def influence_agrees_with_refit(subject: Subject) -> None:
 def refit_changes_only_its_users(subject: Subject) -> None:
     """A refit responds to the removal, and leaves both the model and the other users as they were."""
     model, data, users = _fitted(subject)
-    before, chosen = model.score(users).copy(), users[-1:]
+    before = model.score(users).copy()
+    chosen = users[-1:]
     whole, edited = (
-        model.refit(chosen, [own]).score(users) for own in ((), data.train.of(chosen[0])[::2].tolist())
+        model.refit(chosen, [removed]).score(users)
+        for removed in ((), data.train.of(chosen[0])[::2].tolist())
     )
     require_alike(before, model.score(users), "refit changed the model itself. It must return a copy.")
     require_alike(before[:-1], edited[:-1], "refit changed the scores of other users.")
@@ -107,13 +116,12 @@ def refit_changes_only_its_users(subject: Subject) -> None:
 def retrainings_are_independent(subject: Subject) -> None:
     """A retraining responds to the removal, leaves the model as it was, and is the same beside others."""
     model, data, users = _fitted(subject)
-    before, plans = (
-        model.score(users).copy(),
-        [Retraining(0, rows) for rows in (users[:0], data.train.rows(users)[0][::2])],
-    )
+    before = model.score(users).copy()
+    plans = [Retraining(0, rows) for rows in (users[:0], data.train.rows(users)[0][::2])]
 
-    def retrained(own: list[Retraining]) -> list[Floats]:
-        return [copy.score(users) for copy in model.retrain(own, _RETRAINING_STEPS, False, lambda done: None)]
+    def retrained(together: list[Retraining]) -> list[Floats]:
+        weights = model.retrained_weights(together, _RETRAINING_STEPS, False)
+        return [copy.score(users) for copy in map(model.with_weights, weights, together)]
 
     whole, edited = retrained(plans)
     require_alike(before, model.score(users), "retrain changed the model itself. It must return copies.")
@@ -132,7 +140,7 @@ def _with_and_without(subject: Subject, model: Any, data: Dataset, user: int, pl
     history, users = data.train.of(user), np.array([user])
     if subject.offers("what-if"):
         return np.asarray(model.what_if(history, np.arange(len(history)) != np.array([[-1], [place]])))
-    return np.vstack([model.refit(users, [own]).score(users) for own in ([], [history[place]])])
+    return np.vstack([model.refit(users, [removed]).score(users) for removed in ([], [history[place]])])
 
 
 def _is_pickle(file: Path) -> bool:

@@ -13,15 +13,25 @@ from cfxkit.components.records import Outcome, Proposal, Query, Ranking, ReasonO
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.prepare import prepare
 from cfxkit.engine import guards
-from cfxkit.engine.guards import UNTOUCHED
-from cfxkit.engine.preparation import fit_model
+from cfxkit.engine.answering import Answerer
+from cfxkit.engine.guards import UNTOUCHED, fit_model
 from cfxkit.engine.reasons import make_slates
+from cfxkit.engine.stages import Result
+from cfxkit.engine.targets import Target
 from cfxkit.pipeline.component import Component, choices_of_needs
 from cfxkit.pipeline.restoring import make_component
-from cfxkit.pipeline.spec import CandidateSettings
-from cfxkit.testing.samples import model_of, small_context, small_data, small_pool, small_queries
+from cfxkit.pipeline.spec import CandidateSettings, Method
+from cfxkit.pipeline.validation import DEFAULT_SELECTOR
+from cfxkit.testing.samples import (
+    model_of,
+    small_context,
+    small_data,
+    small_pool,
+    small_targets,
+)
 
 _USERS = 12
+_TOP = 2
 # Between them they offer every capability, and the second answers as embedding models do.
 _RECOMMENDERS = ({"use": "ease", "l2": 5.0}, {"use": "als", "factors": 4, "regularization": 1.0})
 _REFERENCE_GENERATOR = "accent"
@@ -39,18 +49,20 @@ class Subject:
 
     @property
     def kind(self) -> str:
-        if not (kind := kind_of(type(self.instance))):
+        kind = kind_of(type(self.instance))
+        if not kind:
             raise TypeError(f"{self.instance!r} has the methods of no kind of component.")
         return kind
 
     def offers(self, *capabilities: str) -> bool:
-        return self.kind == "recommender" and set(capabilities) <= set(self.instance.offers)
+        return self.kind == "recommender" and set(capabilities) <= set(getattr(self.instance, "offers", ()))
 
     def rigs(self) -> Iterator["Rig"]:
         """Fresh ones: one for each way in which its needs can be met."""
-        granted, choices = set(), choices_of_needs(self.instance)
+        granted = set()
+        choices = choices_of_needs(self.instance)
         for recommender in _RECOMMENDERS:
-            offers = make_component("recommender", recommender).instance.offers
+            offers = make_component("recommender", recommender).offers
             component = make_component(self.kind, self.instance, self.llm, offers)
             if any(choice <= offers for choice in choices) and component.needs not in granted:
                 granted.add(component.needs)
@@ -80,19 +92,26 @@ class Rig:
 
     def context(self) -> Context:
         """As a run would give it to the component."""
-        instance, context = self.component.instance, self.shared
-        if others := self.component.method_references.values():
-            outcomes = {outcome.user: outcome for outcome in self._outcomes()}
-            context = attrs.evolve(context, outcomes=dict.fromkeys(others, outcomes))
-        context = self.component.bind(attrs.evolve(context, reasons=small_pool(context.data)))
-        if hasattr(instance, "validate"):
-            instance.validate(context.data)
-        fits = self.method == "choose" and hasattr(instance, "fit")
-        return attrs.evolve(context, fitted=instance.fit(context)) if fits else context
+        component = self.component
+        context = attrs.evolve(self.shared, reasons=small_pool(self.shared.data))
+        if others := component.method_references.values():
+            outcomes = {outcome.key: outcome for outcome in self._outcomes()}
+            context = attrs.evolve(context, earlier=dict.fromkeys(others, outcomes))
+        context = component.bind(context)
+        if component.implements("validate"):
+            guards.call(component, "validate", context.data)
+        if self.method == "choose":
+            return attrs.evolve(context, fitted=guards.fit_selector(component, context))
+        return context
 
     def queries(self, depth: int) -> list[Query]:
-        queries = [query for query in small_queries(self.shared, depth) if query.user in self.users]
-        return queries if depth else [Query.whole(query.user, self.shared.data) for query in queries]
+        """For each user's first two items. Before training there is one for each user, without a ranking."""
+        targets = self._targets(depth) if depth else map(Target.without_list, self.users)
+        return [target.query(depth, self.shared.eligibility) for target in targets]
+
+    def _targets(self, depth: int) -> list[Target]:
+        users = self.users
+        return [target for target in small_targets(self.shared, depth, _TOP) if target.user in users]
 
     def inputs(self, queries: Sequence[Query] | None = None) -> list[Sequence[Any]]:
         """The method's arguments before the context, each with an entry for each user."""
@@ -127,30 +146,24 @@ class Rig:
 
     def _proposals(self, queries: Sequence[Query]) -> list[Proposal]:
         generator = make_component("counterfactual-generator", _REFERENCE_GENERATOR)
-        deep = {query.user: query for query in self.queries(generator.depth)}
-        asked = [attrs.evolve(deep[query.user], removable=query.removable) for query in queries]
+        deep = {query.key: query for query in self.queries(generator.depth)}
+        asked = [attrs.evolve(deep[query.key], removable=query.removable) for query in queries]
         return guards.generate(generator, self.shared, asked)
 
     def _outcomes(self) -> list[Outcome]:
-        queries, outcomes = self.queries(1), []
-        for query, proposal in zip(queries, self._proposals(queries), strict=True):
-            chosen = guards.settled(proposal.candidates[0], query) if proposal.candidates else None
-            outcomes.append(
-                Outcome(
-                    query.user,
-                    proposal.status(chosen),
-                    query.recommended,
-                    chosen,
-                    importance=proposal.importance,
-                )
-            )
-        return outcomes
+        """Of the reference method, by the path that a run takes."""
+        generator = make_component("counterfactual-generator", _REFERENCE_GENERATOR)
+        method = Method((), generator, make_component("explanation-selector", DEFAULT_SELECTOR))
+        answerer = Answerer(self.shared, Result(self._targets(generator.depth)))
+        return answerer.answer(_REFERENCE_GENERATOR, method).value
 
     def _reason_inputs(self) -> list[Sequence[Any]]:
         data = self.shared.data
         texts = small_pool(data).texts
         slates: list[Slate] = list(
-            make_slates(CandidateSettings(size=8), self.users, model_of(self.shared), data, 0).values()
+            make_slates(
+                CandidateSettings(size=8), self.users, model_of(self.shared), self.shared.eligibility, 0
+            ).values()
         )
         reasons = [(texts[slate.user % 3], texts[-1 - slate.user % 4]) for slate in slates]
         if self.method != "per_user":
@@ -160,10 +173,10 @@ class Rig:
                 ReasonOutcome(
                     slate,
                     tuple(data.test.of(slate.user).tolist()),
-                    own,
+                    chosen,
                     Ranking(slate.ordered_by(slate.scores)),
                 )
-                for slate, own in zip(slates, reasons, strict=True)
+                for slate, chosen in zip(slates, reasons, strict=True)
             ]
         ]
 

@@ -12,9 +12,9 @@ from cfxkit.components.records import Query
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.prepare import checked_log, prepare_log
 from cfxkit.data.source import DataSource, Log
-from cfxkit.engine.preparation import fit_model
+from cfxkit.engine.guards import fit_model
+from cfxkit.engine.targets import Target, TopItems
 from cfxkit.llm.embedder import DEFAULT_EMBEDDER
-from cfxkit.models.ranking import Rankings
 from cfxkit.pipeline.restoring import make_component
 
 TOPICS = ("pirates", "cooking", "astronomy")
@@ -39,7 +39,9 @@ def small_items(items: int = 45) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["item", "title", "description"])
 
 
-class _Options(DataSource):
+class _GivenLog(DataSource):
+    """Only its options are used."""
+
     def read(self) -> Log:
         raise NotImplementedError("the log is given")
 
@@ -57,23 +59,25 @@ def small_data(log: pd.DataFrame | None = None, items: pd.DataFrame | None = Non
             small_items(),
         )
         options = {"split": "leave-last", **options}
-    return prepare_log(checked_log(Log(log, items)), _Options(**options))
+    return prepare_log(checked_log(Log(log, items)), _GivenLog(**options))
 
 
 def small_context(recommender: Any = "ease", data: Dataset | None = None) -> Context:
     """With a recommender, as a pipeline names one, trained on `data`. All that it offers is granted."""
-    component, context = make_component("recommender", recommender), Context(data or small_data())
-    return attrs.evolve(
-        context, model=fit_model(component, context), granted=frozenset(component.instance.offers)
-    )
+    component = make_component("recommender", recommender)
+    context = Context(data or small_data())
+    return attrs.evolve(context, model=fit_model(component, context), granted=component.offers)
 
 
 def small_queries(context: Context, depth: int = 5) -> list[Query]:
-    """For a `small_context`: a query for each user who has anything left to be recommended."""
-    data = context.data
-    users = np.flatnonzero(data.train.lengths < data.n_items)
-    rankings = Rankings.of(model_of(context), data, max(depth, 1), np.arange(data.n_users))
-    return [Query.whole(user, data, *rankings.top(user, depth)) for user in users.tolist()]
+    """For a `small_context`: a query for the first item of each user who has one."""
+    return [target.query(depth, context.eligibility) for target in small_targets(context, depth)]
+
+
+def small_targets(context: Context, depth: int, top: int = 1) -> list[Target]:
+    users = np.arange(context.data.n_users)
+    listed = TopItems.of(model_of(context), context.eligibility, depth + top, users)
+    return [target for target in listed.targets(top) if target.item is not None]
 
 
 def model_of(context: Context) -> Any:

@@ -15,7 +15,13 @@ def _gives_sets(subject: Subject) -> bool:
     return hasattr(subject.instance, "generate") or hasattr(subject.instance, "select")
 
 
+def _must_answer(subject: Subject) -> bool:
+    return subject.kind != "history-filter"
+
+
 def _takes_batches(subject: Subject) -> bool:
+    if getattr(subject.instance, "whole_run", False) is True:
+        return False
     return subject.kind not in ("dataset", "recommender", "cohort", "reason-source")
 
 
@@ -25,6 +31,7 @@ def _has_a_reference(subject: Subject) -> bool:
 
 CHECKS: dict[Callable[[Subject], None], tuple[str, Callable[[Subject], bool]]] = {
     checks.answers_are_valid: ("All", lambda subject: True),
+    checks.does_something: ("All but filters, which may have nothing to set aside", _must_answer),
     checks.is_deterministic: ("All", lambda subject: True),
     checks.can_go_to_a_worker: ("All", lambda subject: True),
     checks.leaves_inputs_unchanged: ("All but datasets", lambda subject: subject.kind != "dataset"),
@@ -52,7 +59,11 @@ def checks_for(
         data: what to test it on. Default: `small_data()`.
         llm: the `[llm]` table, for a component that asks one. Default: the small local model.
     """
-    subject = Subject(component() if isinstance(component, type) else component, data, llm)
+    try:
+        instance = component() if isinstance(component, type) else component
+    except TypeError as error:
+        raise TypeError(f"{error}. For a class with required options, pass an instance.") from None
+    subject = Subject(instance, data, llm)
     return {check.__name__: partial(check, subject) for check, (_, fits) in CHECKS.items() if fits(subject)}
 
 

@@ -1,28 +1,27 @@
 """The three generators differ only in the order in which they remove items."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Candidate, Capability, Context, Floats, Proposal, Query, by_length, option, pad
+from cfxkit import Candidate, Context, Floats, Generator, Proposal, Query, by_length, option, pad
 from cfxkit_accent.search import shortest_prefixes
 
 _CELLS_AT_ONCE = 1 << 15
 
 
 @frozen
-class Accent:
+class Accent(Generator):
     """ACCENT: remove the items that most favour the recommendation over a rival."""
 
     k: int = option(5, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
 
-    needs: ClassVar[frozenset[Capability]] = frozenset({"influence"})
-    batch_users: ClassVar[int] = 1024
+    needs = frozenset({"influence"})
+    batch_users = 1024
 
     @property
-    def depth(self) -> int:
+    def depth(self) -> int:  # type: ignore[override]
         return self.k
 
     def priority(self, on_top: Floats, gains: Floats) -> Floats:

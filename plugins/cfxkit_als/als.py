@@ -1,11 +1,11 @@
 """The `als` component."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from cfxkit import Capability, Context, Costs, Dataset
+from cfxkit import Context, Costs, Dataset, Recommender
 from cfxkit_als.options import RETRAINING_ITERATIONS, AlsOptions
 
 if TYPE_CHECKING:
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 
 @frozen
-class Als(AlsOptions):
+class Als(AlsOptions, Recommender):
     """Matrix factorisation of implicit feedback by alternating least squares."""
 
-    offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit", "retrain"})
+    offers = frozenset({"influence", "refit", "retrain"})
 
     def plan(self, data: Dataset) -> Costs:
         iteration = 5e-3 + 5e-9 * self.factors * (

@@ -4,7 +4,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from string import Template
-from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +19,7 @@ from cfxkit import (
     Indices,
     InputError,
     Prompt,
+    QualityMetric,
     ReasonOutcome,
     template_option,
 )
@@ -51,8 +51,8 @@ _CAUSES: WeakKeyDictionary[LLM, set[str]] = WeakKeyDictionary()
 
 
 @frozen(kw_only=True, slots=False)
-class _Judge(AsksAboutItems):
-    measures: ClassVar[str] = "reasons"
+class _Judge(AsksAboutItems, QualityMetric):
+    measures = "reasons"
     prompt: str
 
     @abstractmethod

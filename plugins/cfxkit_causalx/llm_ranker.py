@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from string import Template
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from attrs import frozen, validators
@@ -16,6 +16,7 @@ from cfxkit import (
     Indices,
     InputError,
     Prompt,
+    Ranker,
     Ranking,
     Slate,
     option,
@@ -50,7 +51,7 @@ _THOUGHT_WORDS = 40
 
 
 @frozen(kw_only=True, slots=False)
-class LLMRanker(AsksAboutItems):
+class LLMRanker(AsksAboutItems, Ranker):
     """An LLM ranks the candidates from the reasons and the newest history, or from the history alone."""
 
     mode: Literal["list", "likelihood"] | None = option(
@@ -59,7 +60,7 @@ class LLMRanker(AsksAboutItems):
     chain_of_thought: bool = option(False, "Let the model reason in words first.")
     history: int = option(10, "The most items of the history in a prompt.", validators.ge(0))
     prompt: str = template_option(_PROMPT, ["reasons"], ["history"])
-    needs_reasons: ClassVar[bool] = False
+    needs_reasons = False
 
     def demand(self, users: Indices, context: Context) -> Demand:
         calls = 1

@@ -1,16 +1,16 @@
 """The selectors of reasons. torch is imported only once there is work to do."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from attrs import frozen, validators
 
-from cfxkit import Context, Indices, Slate, option, per_user
+from cfxkit import Context, Indices, ReasonSelector, Slate, option, per_user
 from cfxkit_causalx.options import CausalXOptions
 
 
 @frozen(kw_only=True)
-class RandomReasons:
+class RandomReasons(ReasonSelector):
     """Random reasons: a control."""
 
     count: int = option(10, "Reasons for each user.", validators.ge(1), validators.le(100))
@@ -22,11 +22,11 @@ class RandomReasons:
 
 
 @frozen(kw_only=True)
-class CausalX(CausalXOptions):
+class CausalX(CausalXOptions, ReasonSelector):
     """The reasons that best fit the user and any candidate, once popularity's direct effect is taken out."""
 
-    batch_users: ClassVar[int] = 2048
-    inference_options: ClassVar[tuple[str, ...]] = (
+    batch_users = 2048
+    inference_options = (
         "count",
         "beta",
         "grounded",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from cfxkit import Context, Floats, Ranking, Slate
+from cfxkit import Context, Floats, Ranker, Ranking, Slate
 
 # Below this cosine, a free text matches nothing. Nonsense reached 0.34 with 1,803 reasons for CDs.
 _LEAST_MATCH = 0.5
@@ -16,7 +16,7 @@ _MEANING_WEIGHT = 0.02
 
 
 @frozen
-class SimilarityRanker:
+class SimilarityRanker(Ranker):
     """Ranks by how far the chosen reasons are those given for each candidate in training."""
 
     def rank(

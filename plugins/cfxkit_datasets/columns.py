@@ -86,6 +86,7 @@ INTERACTIONS = Schema(
             "datetime date time ts unixtime eventtime createdat ratedat watchedat purchasedat reviewtime",
         ),
         "review": ("reviewtext", "reviewbody", "review", "text"),
+        "weight": ("weight",),
     },
 )
 ITEMS = Schema(

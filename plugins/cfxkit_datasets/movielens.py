@@ -42,16 +42,16 @@ class _Downloaded(DataSource):
     mirror: str = option(
         "https://files.grouplens.org/datasets/movielens", "Where the archive is fetched from."
     )
-    name: ClassVar[str]
+    edition: ClassVar[str]
 
     def read(self) -> Log:
         import pooch
 
-        url = f"{self.mirror.rstrip('/')}/{self.name}.zip"
+        url = f"{self.mirror.rstrip('/')}/{self.edition}.zip"
         folder = cache_folder() / "downloads"
         try:
             files = pooch.retrieve(
-                url, f"md5:{CHECKSUMS[self.name]}", f"{self.name}.zip", folder, pooch.Unzip()
+                url, f"md5:{CHECKSUMS[self.edition]}", f"{self.edition}.zip", folder, pooch.Unzip()
             )
         except (OSError, ValueError) as error:
             raise InputError(
@@ -66,7 +66,7 @@ DOWNLOADS = {
     name: type(
         "MovieLens",
         (_Downloaded,),
-        {"name": name, "__module__": __name__, "__doc__": f"{name}, from GroupLens."},
+        {"edition": name, "__module__": __name__, "__doc__": f"{name}, from GroupLens."},
     )
     for name in CHECKSUMS
 }

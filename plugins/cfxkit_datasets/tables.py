@@ -26,8 +26,9 @@ def read_interactions(source: Any, reading: Reading, date_format: str | None) ->
             raise InputError(
                 f"{where}, row {missing.idxmax()}: the {role} is missing. Fill it in or delete the row."
             )
-    if "rating" in cells:
-        cells["rating"] = parse_ratings(cells["rating"], where)
+    for role in ("rating", "weight"):
+        if role in cells:
+            cells[role] = parse_ratings(cells[role], where)
     if "timestamp" in cells:
         parts = [cells.pop(role) for role in time_roles(list(cells.columns))]
         cells["timestamp"] = parse_times(parts, where, date_format)

@@ -1,21 +1,20 @@
 """Fidelity: what the real model does once a set, or a share of the history, is gone."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Capability, Context, Floats, Mask, Outcome, Probe, Query, option
+from cfxkit import Context, Edit, Floats, Mask, Outcome, Probe, QualityMetric, Query, option
 
 _POINTS = 11
 
 
 @frozen(slots=False)
-class _Fidelity(ABC):
-    measures: ClassVar[str] = "counterfactual"
-    needs: ClassVar[frozenset[Capability]] = frozenset({"what-if"})
+class _Fidelity(QualityMetric):
+    needs = frozenset({"what-if"})
 
     @abstractmethod
     def value(self, outcome: Outcome, probe: Probe) -> float: ...
@@ -34,18 +33,16 @@ class _AtK(_Fidelity):
     stem: ClassVar[str]
 
     @property
-    def label(self) -> str:
+    def label(self) -> str:  # type: ignore[override]
         return f"{self.stem}@{self.k}"
 
     def lists(self, outcome: Outcome, probe: Probe) -> tuple[list[int], list[int]] | None:
         """The top k before and after the set is removed."""
         if not outcome.chosen:
             return None
-        kept = np.stack([probe.query.removable, ~np.isin(probe.query.history, outcome.chosen.removed)])
-        scores = probe.scores(kept)
-        before, after = np.argsort(-scores, kind="stable")[
-            :, : min(self.k, np.isfinite(scores[0]).sum())
-        ].tolist()
+        scores = probe.after([Edit(), outcome.chosen.edit])
+        length = min(self.k, np.isfinite(scores[0]).sum())
+        before, after = np.argsort(-scores, kind="stable")[:, :length].tolist()
         return before, after
 
 
@@ -57,18 +54,18 @@ class Newcomers(_AtK):
     stem: ClassVar[str] = "pn-s"
 
     @property
-    def label(self) -> str:
-        return f"{self.stem}{'-list' * self.whole_list}@{self.k}"
+    def label(self) -> str:  # type: ignore[override]
+        return f"{self.stem}-list@{self.k}" if self.whole_list else f"{self.stem}@{self.k}"
 
     def value(self, outcome: Outcome, probe: Probe) -> float:
-        if not (lists := self.lists(outcome, probe)):
+        lists = self.lists(outcome, probe)
+        if not lists:
             return np.nan
         before, after = lists
-        return (
-            len(set(after) - set(before)) / len(after)
-            if self.whole_list
-            else outcome.recommended not in after
-        )
+        if self.whole_list:
+            return len(set(after) - set(before)) / len(after)
+        # An item that never was in the top k cannot leave it.
+        return outcome.recommended not in after if outcome.rank <= self.k else np.nan
 
 
 @frozen(slots=False)
@@ -78,7 +75,8 @@ class NewcomerRank(_AtK):
     stem: ClassVar[str] = "pn-r"
 
     def value(self, outcome: Outcome, probe: Probe) -> float:
-        if not (lists := self.lists(outcome, probe)):
+        lists = self.lists(outcome, probe)
+        if not lists:
             return np.nan
         before, after = lists
         return float(np.average(~np.isin(after, before), weights=1 / np.log2(np.arange(len(after)) + 2)))
@@ -92,9 +90,10 @@ class Positive(_AtK):
     direction: ClassVar[int] = 1
 
     def value(self, outcome: Outcome, probe: Probe) -> float:
-        if not outcome.importance:
+        if not outcome.importance or outcome.rank > self.k:
             return np.nan
-        scores, item = probe.scores(_removals(outcome, probe, self.direction)), probe.query.recommended
+        scores = probe.scores(_removals(outcome, probe, self.direction))
+        item = probe.query.recommended
         # A tie counts against it, or a model that scores an empty history all alike would keep any item.
         return float(((scores >= scores[:, item, None]).sum(1) <= self.k).mean())
 

@@ -1,11 +1,10 @@
 """The `lxr` component."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from attrs import frozen, validators
 
-from cfxkit import Capability, Context, Floats, ImportanceExplainer, Query, option
+from cfxkit import Context, Floats, ImportanceExplainer, Query, option
 
 
 @frozen(kw_only=True, slots=False)
@@ -19,8 +18,8 @@ class Lxr(ImportanceExplainer):
     negative_weight: float = option(1, "For the rest losing it.", validators.ge(0))
     sparsity: float = option(4, "The price of marking the whole history.", validators.ge(0))
 
-    needs: ClassVar[frozenset[Capability]] = frozenset({"what-if", "gradient"})
-    whole_run: ClassVar[bool] = True
+    needs = frozenset({"what-if", "gradient"})
+    whole_run = True
 
     def importance(self, queries: Sequence[Query], context: Context) -> list[Floats]:
         from cfxkit_explainers.lxr_network import explain, train_marker

@@ -1,23 +1,24 @@
 """EASE and ItemKNN."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from attrs import frozen, validators
 
 from cfxkit import (
-    Advance,
-    Capability,
     Context,
     Costs,
     Dataset,
     Histories,
     InputError,
     LinearModel,
+    Recommender,
+    Retrainable,
     Retraining,
+    Weights,
     option,
     spans,
 )
@@ -27,8 +28,9 @@ _CELLS_AT_ONCE = 1 << 23
 
 
 @frozen(slots=False)
-class _Linear(ABC):
-    offers: ClassVar[frozenset[Capability]] = frozenset({"what-if", "influence", "gradient", "retrain"})
+class _Linear(Recommender):
+    offers = frozenset({"what-if", "influence", "gradient", "retrain"})
+    takes_weights = True
 
     @abstractmethod
     def weights(self, train: Histories, n_items: int) -> Any: ...
@@ -41,18 +43,18 @@ class _Linear(ABC):
 
 
 @frozen(eq=False, slots=False)
-class _Model(LinearModel):
+class _Model(LinearModel, Retrainable):
     options: _Linear
 
-    def retrain(
-        self, plans: Sequence[Retraining], steps: int | None, average: bool, advance: Advance
-    ) -> list[LinearModel]:
-        models = []
-        for plan in plans:
-            data = self.data.without_rows(plan.without)
-            models.append(LinearModel(data, self.options.weights(data.train, data.n_items)))
-            advance(1)
-        return models
+    def retrained_weights(
+        self, plans: Sequence[Retraining], steps: int | None, average: bool
+    ) -> list[Weights]:
+        """Training is in closed form, so it starts from scratch and has no steps."""
+        remaining = (self.data.without_rows(plan.without) for plan in plans)
+        return [self.to_arrays(self.options.weights(data.train, data.n_items)) for data in remaining]
+
+    def with_weights(self, weights: Weights, plan: Retraining) -> LinearModel:
+        return LinearModel(self.data.without_rows(plan.without), self.from_arrays(weights, self.data))
 
 
 @frozen(slots=False)
@@ -82,7 +84,8 @@ class Ease(_Linear):
         """With P the inverse of X'X + l2 I, the weight from i to j is -P[i, j] / P[j, j], or 0 if i = j."""
         from scipy import linalg
 
-        seen, gram = train.matrix(n_items), np.empty((n_items, n_items))
+        seen = train.matrix(n_items, weighted=True)
+        gram = np.empty((n_items, n_items))
         by_item = seen.T.tocsr()
         for span in spans(n_items, _CELLS_AT_ONCE // n_items):
             gram[span] = (by_item[span] @ seen).toarray()
@@ -91,7 +94,8 @@ class Ease(_Linear):
         factor, failed = linalg.lapack.dpotrf(gram.T, overwrite_a=True)
         if failed:
             raise InputError("recommender.l2 is too small for this data. Raise it.")
-        half, weights = linalg.lapack.dpotri(factor, overwrite_c=True)[0], np.empty(gram.shape, np.float32)
+        half = linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+        weights = np.empty(gram.shape, np.float32)
         for span in spans(n_items, _CELLS_AT_ONCE // n_items):
             weights[span] = (half[span] + half[:, span].T) / -half.diagonal()
         np.fill_diagonal(weights, 0)
@@ -113,8 +117,8 @@ class ItemKnn(_Linear):
         from implicit.nearest_neighbours import all_pairs_knn
         from scipy import sparse
 
-        seen = train.matrix(n_items).astype(float)
-        seen.data = np.bincount(train.items, minlength=n_items)[seen.indices] ** -0.5
+        seen = train.matrix(n_items, weighted=True).astype(float)
+        seen.data *= np.bincount(seen.indices, seen.data**2, n_items)[seen.indices] ** -0.5
         # An item is its own nearest neighbour, hence one more.
         nearest = all_pairs_knn(
             sparse.csr_matrix(seen), min(self.neighbours + 1, n_items), show_progress=False

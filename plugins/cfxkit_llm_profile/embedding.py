@@ -1,7 +1,6 @@
 """The filter without an LLM: a profile is the mean of the items' description embeddings."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
 
 import numpy as np
 from attrs import frozen, validators
@@ -13,6 +12,7 @@ from cfxkit import (
     EmbedderName,
     Filtering,
     Floats,
+    HistoryFilter,
     InputError,
     Query,
     embedder_option,
@@ -24,12 +24,12 @@ _SHIFT_DIGITS = 6
 
 
 @frozen(kw_only=True, slots=False)
-class TextFilter:
+class TextFilter(HistoryFilter):
     drop: int = option(1, "How many items to drop. One is always left.", validators.ge(0))
     embedder: EmbedderName = embedder_option()
     description_words: int = option(60, "Each description is cut to this many words.", validators.ge(0))
-    depth: ClassVar[int] = 0
-    batch_users: ClassVar[int] = 2048
+    depth = 0
+    batch_users = 2048
 
     def validate(self, data: Dataset) -> None:
         if not any(self.line(item, data) for item in range(data.n_items)):

@@ -1,15 +1,26 @@
 """Methods that know nothing about the model."""
 
-from typing import ClassVar
-
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Candidate, Context, Indices, Mask, MethodName, Proposal, Query, option, per_user
+from cfxkit import (
+    Candidate,
+    Context,
+    Generator,
+    HistoryFilter,
+    Indices,
+    Mask,
+    MethodName,
+    Proposal,
+    Query,
+    Selector,
+    option,
+    per_user,
+)
 
 
 @frozen
-class _Sized:
+class _Sized(Generator):
     size_from: MethodName | None = option(None, "Take as many items as this method removed for the user.")
     size: int | None = option(None, "Take this many items for everyone.", validators.ge(1))
 
@@ -18,7 +29,7 @@ class _Sized:
             raise ValueError('give either size_from = "another method" or size = a number.')
 
     def counterpart(self, query: Query, context: Context) -> Candidate | None:
-        return context.outcomes[self.size_from][query.user].chosen if self.size_from else None
+        return context.outcome(self.size_from, query).chosen if self.size_from else None
 
     def take(self, ordered: Indices, counterpart: Candidate | None, replacement: int | None) -> Proposal:
         size = len(counterpart.removed) if counterpart else self.size or 0
@@ -49,11 +60,11 @@ class RandomSet(_Sized):
 
 
 @frozen
-class RandomFilter:
+class RandomFilter(HistoryFilter):
     """Drops random items, always leaving one: a control for other filters."""
 
     drop: int = option(1, "How many items to drop.", validators.ge(0))
-    depth: ClassVar[int] = 0
+    depth = 0
 
     @per_user
     def keep(self, query: Query, context: Context) -> Mask:
@@ -63,7 +74,7 @@ class RandomFilter:
 
 
 @frozen
-class Smallest:
+class Smallest(Selector):
     """The set with the fewest items; on a tie, the one that the generator favours."""
 
     @per_user

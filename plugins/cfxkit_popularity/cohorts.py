@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from attrs import frozen
 
-from cfxkit import Context, Dataset, Floats, Indices
+from cfxkit import Cohort, Context, Dataset, Floats, Indices
 
 _ONE_IN = 5
 """Popular items are the top fifth, and each cohort is a fifth of the users."""
@@ -19,7 +19,7 @@ def popular_items(data: Dataset) -> Floats:
 
 
 @frozen
-class Niche:
+class Niche(Cohort):
     """The 20% of users with the smallest share of popular items."""
 
     direction: ClassVar[int] = 1

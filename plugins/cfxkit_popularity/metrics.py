@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Context, Floats, Indices, Outcome, option
+from cfxkit import BiasMetric, Context, Floats, Indices, Outcome, option
 from cfxkit_popularity.cohorts import popular_items
 
 _EPSILON = 1e-10
 
 
 @frozen
-class Epd:
+class Epd(BiasMetric):
     """Expected popularity deviation: the mean squared gap between a set's and its history's popularity."""
 
     def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Floats:
@@ -24,7 +24,7 @@ class Epd:
 
 
 @frozen
-class _Histograms:
+class _Histograms(BiasMetric):
     bins: int = option(
         10, "Equal bins spanning the users' history items.", validators.ge(2), validators.le(1000)
     )
@@ -83,7 +83,7 @@ class Pjs(_Histograms):
 
 
 @frozen
-class Gini:
+class Gini(BiasMetric):
     """The Gini coefficient of how often each of the catalogue's items is in a set."""
 
     def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Any:
@@ -100,7 +100,7 @@ class Gini:
 
 
 @frozen
-class LongTail:
+class LongTail(BiasMetric):
     """The share of a set's items that are not among the popular fifth."""
 
     def per_user(self, outcomes: Sequence[Outcome], context: Context) -> Floats:

@@ -1,12 +1,11 @@
 """The `aligned` selector."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from attrs import frozen, validators
 
-from cfxkit import Candidate, Capability, Context, Dataset, Floats, Proposal, Query, option
+from cfxkit import Candidate, Context, Dataset, Floats, Proposal, Query, Selector, option
 from cfxkit_verified.exact_alignment import align
 from cfxkit_verified.experiments import RETRAININGS_PER_STEP, Experiments
 from cfxkit_verified.forecast import Forecast
@@ -14,7 +13,7 @@ from cfxkit_verified.swapping import Fit
 
 
 @frozen
-class Aligned:
+class Aligned(Selector):
     """Among sets that hold, the one whose popularity best matches the user's history."""
 
     slack: int = option(1, "How many items may be added to the smallest set.", validators.ge(0))
@@ -25,12 +24,12 @@ class Aligned:
         2, "Search steps of 16 shared retrainings each.", validators.ge(1), validators.le(100)
     )
 
-    needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"})
-    whole_run: ClassVar[Capability] = "retrain"
-    depth: ClassVar[int] = 5
+    needs = ({"what-if"}, {"refit", "retrain"})
+    whole_run = "retrain"
+    depth = 5
 
     @property
-    def retrainings(self) -> int:
+    def retrainings(self) -> int:  # type: ignore[override]
         return self.budget * RETRAININGS_PER_STEP
 
     def select(
@@ -53,8 +52,8 @@ class Aligned:
                 experiments.refit([[search.starts[0][0] for search in searches]])
             for _ in range(self.budget):
                 experiments.retrain([search.next_set() for search in searches])
-        choices = {search.forecast.query.user: search.choice() for search in searches}
-        return [choices.get(query.user) for query in queries]
+        choices = {search.forecast.query.key: search.choice() for search in searches}
+        return [choices.get(query.key) for query in queries]
 
 
 class _Search:

@@ -1,12 +1,11 @@
 """The `verified` generator."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import attrs
 from attrs import frozen, validators
 
-from cfxkit import Capability, Context, Dataset, InputError, Proposal, Query, option, suggest
+from cfxkit import Capability, Context, Dataset, Generator, InputError, Proposal, Query, option, suggest
 from cfxkit_verified.exact import ExactSearch
 from cfxkit_verified.experiments import RETRAININGS_PER_STEP, Experiments
 from cfxkit_verified.forecast import Forecast
@@ -17,7 +16,7 @@ _MOST_RETRAINED_ITEMS = 20
 
 
 @frozen
-class Verified:
+class Verified(Generator):
     """Searches for a small set that really changes the recommendation, testing each one that it tries."""
 
     k: int = option(20, "Rivals come from ranks 2 to k.", validators.ge(2), validators.le(200))
@@ -39,18 +38,18 @@ class Verified:
     protected: list[str] = option(attrs.Factory(list), "IDs of items that are never removed.")
     replacement: str | None = option(None, "The ID of the item that should overtake the recommendation.")
 
-    needs: ClassVar[tuple[set[Capability], ...]] = ({"what-if"}, {"refit", "retrain"}, {"refit"})
+    needs = ({"what-if"}, {"refit", "retrain"}, {"refit"})
 
     @property
-    def whole_run(self) -> Capability | bool:
+    def whole_run(self) -> Capability | bool:  # type: ignore[override]
         return "retrain" if self.budget else False
 
     @property
-    def depth(self) -> int:
+    def depth(self) -> int:  # type: ignore[override]
         return self.k
 
     @property
-    def retrainings(self) -> int:
+    def retrainings(self) -> int:  # type: ignore[override]
         return self.budget * RETRAININGS_PER_STEP
 
     def validate(self, data: Dataset) -> None:
@@ -65,26 +64,25 @@ class Verified:
         index = context.data.item_index
         protected = [index[name] for name in self.protected]
         wanted = None if self.replacement is None else index[self.replacement]
-        narrowed = [own for query in queries if _has_a_chance(own := query.protecting(protected), wanted)]
+        narrowed = [query.protecting(protected) for query in queries]
+        hopeful = [query for query in narrowed if _has_a_chance(query, wanted, context)]
         if context.has("what-if"):
-            searches = (
-                ExactSearch(context.probe(own), self.max_size or len(own.history), wanted) for own in narrowed
-            )
-            proposals = {search.probe.query.user: search.run() for search in searches}
+            proposals = [
+                ExactSearch(context.probe(query), self.max_size or len(query.history), wanted).run()
+                for query in hopeful
+            ]
         else:
             options = self if context.has("retrain") else attrs.evolve(self, budget=0)
-            proposals = options._by_experiments(narrowed, wanted, context) if narrowed else {}
-        return [proposals.get(query.user, Proposal()) for query in queries]
+            proposals = options._by_experiments(hopeful, wanted, context) if hopeful else []
+        by_key = {query.key: proposal for query, proposal in zip(hopeful, proposals, strict=True)}
+        return [by_key.get(query.key, Proposal()) for query in queries]
 
-    def _by_experiments(
-        self, queries: list[Query], wanted: int | None, context: Context
-    ) -> dict[int, Proposal]:
+    def _by_experiments(self, queries: list[Query], wanted: int | None, context: Context) -> list[Proposal]:
         forecasts = [Forecast.begin(query, [] if wanted is None else [wanted]) for query in queries]
-        planner = Planner(
-            self.max_size or _MOST_RETRAINED_ITEMS, self.item_cost, None if wanted is None else 1
-        )
+        only_rival = None if wanted is None else 1
+        planner = Planner(self.max_size or _MOST_RETRAINED_ITEMS, self.item_cost, only_rival)
         self._search(Experiments(forecasts, context), planner)
-        return {forecast.query.user: self._conclude(forecast, planner) for forecast in forecasts}
+        return [self._conclude(forecast, planner) for forecast in forecasts]
 
     def _search(self, experiments: Experiments, planner: Planner) -> None:
         """Each plan builds on all tests so far: a set that fell short grows, and one with room shrinks."""
@@ -98,7 +96,8 @@ class Verified:
             experiments.refit([[planner.best_sets(forecast, 1)[0] for forecast in forecasts]], anchored=True)
 
     def _conclude(self, forecast: Forecast, planner: Planner) -> Proposal:
-        if not (passed := planner.passed(forecast, retrained=self.budget > 0)):
+        passed = planner.passed(forecast, retrained=self.budget > 0)
+        if not passed:
             return Proposal(exhausted=planner.sees_a_way(forecast))
         if self.budget:
             passed += planner.passed(forecast, retrained=False)
@@ -108,10 +107,10 @@ class Verified:
         return Proposal(alternatives, protected=tuple(query.history[~query.removable].tolist()))
 
 
-def _has_a_chance(query: Query, wanted: int | None) -> bool:
+def _has_a_chance(query: Query, wanted: int | None, context: Context) -> bool:
     """Whether there is a rival, and something to remove."""
-    return (
-        len(query.ranking) > 1
-        and bool(query.removable.any())
-        and (wanted is None or wanted not in (query.recommended, *query.history))
-    )
+    if not query.removable.any():
+        return False
+    if wanted is None:
+        return len(query.ranking) > 1
+    return wanted not in (query.recommended, *query.above, *context.eligibility.barred(query.user))

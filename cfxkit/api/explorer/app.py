@@ -15,8 +15,9 @@ from pydantic import StringConstraints
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from cfxkit.api.answers import UserAnswer, WhatIfAnswer
 from cfxkit.api.explorer.guard import Guard
-from cfxkit.api.views import Inspector, UserAnswer, WhatIfAnswer
+from cfxkit.api.views import Inspector
 from cfxkit.base.errors import ComponentError, InputError
 from cfxkit.results.records import Explanation, ReasonExplanation
 
@@ -80,7 +81,7 @@ def _add_answers(app: FastAPI, inspector: Inspector) -> None:
             manifest["name"],
             config["recommender"]["use"],
             list(config["methods"]),
-            list(manifest.get("reasons", {})),
+            list(manifest["reasons"]),
         )
 
     @app.get("/api/users", responses=giving(list[str]))

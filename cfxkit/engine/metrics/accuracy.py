@@ -1,13 +1,10 @@
 """How well a model ranks held-out items among sampled ones."""
 
-from functools import partial
-
 from cfxkit.base.hashing import derive_seed
 from cfxkit.components.records import EVERYONE, MODEL_PREFIX
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.sampling import SampledRanking
-from cfxkit.models.capabilities import Model
-from cfxkit.models.ranking import score_items
+from cfxkit.models.model import Model
 from cfxkit.results.records import Measurement
 from cfxkit.results.statistics import Resampler
 
@@ -17,7 +14,7 @@ def measure_accuracy(name: str, model: Model, data: Dataset, seed: int) -> list[
     seed = derive_seed(seed, "accuracy")
     task = SampledRanking(data.test, [data.train, data.validation], data.n_items, seed)
     results = [
-        (name, task.measure(partial(score_items, model, n_items=data.n_items))),
+        (name, task.measure(model.score_items)),
         ("popularity", task.measure(lambda users, items: data.popularity[items])),
     ]
     interval = Resampler(seed).interval

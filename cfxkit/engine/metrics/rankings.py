@@ -50,7 +50,7 @@ def score_rankings(
             metrics["rank_shift"] = Metric.of(shifts)
         for component in pipeline.evaluate.metrics_for(pipeline.methods[name]):
             metrics[component.label] = plugin_metric(
-                component, found, attrs.evolve(context, reasons=pools.get(name))
+                component, list(found.values()), attrs.evolve(context, reasons=pools.get(name))
             )
         entries[name] = Entry(metrics, baseline)
     by_popularity = {

@@ -1,13 +1,15 @@
 """Measures each method in each cohort, and compares it with its baseline."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from attrs import field, frozen
 
-from cfxkit.base.arrays import Floats
+from cfxkit.base.arrays import Floats, Indices
 from cfxkit.components.context import Context
 from cfxkit.components.records import EVERYONE
 from cfxkit.engine import guards
@@ -41,6 +43,18 @@ class Metric:
             note=note,
         )
 
+    @classmethod
+    def over_queries(
+        cls, outcomes: Sequence[Any], values: Iterable[float], is_rate: bool = False, note: str | None = None
+    ) -> "Metric":
+        """Each user's value is the mean over that user's outcomes, so that intervals resample users."""
+        by_user: dict[int, list[float]] = defaultdict(list)
+        for outcome, value in zip(outcomes, values, strict=True):
+            if math.isfinite(value):
+                by_user[outcome.user].append(value)
+        means = {user: sum(found) / len(found) for user, found in by_user.items()}
+        return cls.of(means, is_rate and all(len(found) == 1 for found in by_user.values()), note)
+
 
 @frozen
 class Entry:
@@ -58,21 +72,35 @@ class Scoreboard:
     """By method and metric, for those that are plain means."""
 
 
-def plugin_metric(component: Component[Any], found: Mapping[int, Any], context: Context) -> Metric:
-    """`found` has the outcomes of the users who may count."""
-    metric = component.instance
-    metric_context = component.bind(context)
-
-    def values(users: list[int]) -> Floats:
-        return guards.per_user(component, metric_context, [found[user] for user in users])
-
+def plugin_metric(component: Component[Any], outcomes: Sequence[Any], context: Context) -> Metric:
+    """`outcomes` are those that may count."""
+    bound = component.bind(context)
     if component.registration.kind == "quality-metric":
-        by_user = dict(zip(found, values(list(found))[:, 0], strict=True)) if found else {}
-        note = component.blamed()(metric.note)(metric_context) if hasattr(metric, "note") else None
-        return Metric.of(by_user, note=note)
-    summary = component.blamed()(metric.summarise) if hasattr(metric, "summarise") else only_mean
-    caveat = component.blamed()(getattr(metric, "caveat", lambda means: None))
-    return Metric(frozenset(found), values, summary=summary, caveat=caveat)
+        values = guards.per_user(component, bound, outcomes)[:, 0].tolist() if outcomes else []
+        return Metric.over_queries(outcomes, values, note=guards.call(component, "note", bound))
+    by_user: dict[int, list[Any]] = defaultdict(list)
+    for outcome in outcomes:
+        by_user[outcome.user].append(outcome)
+
+    def user_means(users: list[int]) -> Floats:
+        rows = guards.per_user(component, bound, [outcome for user in users for outcome in by_user[user]])
+        return _means_of_runs(rows, np.array([len(by_user[user]) for user in users]))
+
+    summary = partial(guards.call, component, "summarise") if component.implements("summarise") else only_mean
+    return Metric(
+        frozenset(by_user), user_means, summary=summary, caveat=partial(guards.call, component, "caveat")
+    )
+
+
+def _means_of_runs(rows: Floats, lengths: Indices) -> Floats:
+    """The mean of each run of consecutive `rows`, which may be sparse."""
+    if lengths.max() == 1:
+        return rows
+    from scipy import sparse
+
+    shares = np.repeat(1 / lengths, lengths)
+    means: Floats = sparse.csr_array((shares, np.arange(len(shares)), np.append(0, lengths.cumsum()))) @ rows
+    return means
 
 
 def measure(entries: Mapping[str, Entry], cohorts: Mapping[int, str], seed: int) -> Scoreboard:
@@ -125,6 +153,6 @@ def _compare(
     second = baseline.values(both)
     if metric.caveat(first.mean(0)) or metric.caveat(second.mean(0)):
         return
-    test = paired_test(labels, first, second, resampler, metric.is_rate, metric.summary)
+    test = paired_test(labels, first, second, resampler, metric.is_rate and baseline.is_rate, metric.summary)
     if test:
         board.comparisons.append(test)

@@ -15,6 +15,7 @@ from cfxkit.base.errors import InputError, needing_extra
 from cfxkit.base.jobs import Executor, Jobs
 from cfxkit.base.progress import Progress
 from cfxkit.data.dataset import Dataset
+from cfxkit.engine import guards
 from cfxkit.pipeline.component import Component
 from cfxkit.pipeline.spec import Pipeline
 
@@ -42,7 +43,7 @@ class Workers:
         with connect(self.count, self.scheduler, progress) as cluster:
             components = [pipeline.recommender, *pipeline.method_components]
             cluster.carry({package for component in components for package in component.packages})
-            if "refit" in pipeline.recommender.instance.offers:  # such a model works in torch
+            if "refit" in pipeline.recommender.offers:  # such a model works in torch
                 cluster.import_ahead("cfxkit.embedding")
             cluster.share(data, lambda: partial(Dataset.load, data.to_bytes()))
             cluster.share(pipeline.recommender)
@@ -77,5 +78,4 @@ def _load(recommender: Component[Any], files: dict[str, bytes], data: Dataset) -
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    with recommender.blamed():
-        return recommender.instance.load(folder, data)
+    return guards.load_model(recommender, data, folder).unguarded

@@ -20,7 +20,7 @@ class RecentFirst(cfxkit.ImportanceExplainer):
 
 
 @frozen
-class Age:
+class Age(cfxkit.QualityMetric):
     """How many items ago a set's items were chosen, on average."""
 
     measures = "counterfactual"

@@ -12,7 +12,7 @@ def freshness(length, half_life):
 
 
 @frozen
-class Fading:
+class Fading(cfxkit.Recommender):
     """Items vote for those that share their users, and older ones count less."""
 
     half_life: float = cfxkit.option(20.0, "In items.", validators.gt(0))

@@ -4,7 +4,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.BiasMetric):
     """How many times as popular a set's items are as its user's history; 1 is no bias."""
 
     @cfxkit.per_user

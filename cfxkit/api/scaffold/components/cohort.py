@@ -5,7 +5,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.Cohort):
     """The users with the shortest histories."""
 
     share: float = cfxkit.option(0.2, "Their share of all users.", validators.gt(0), validators.le(1))

@@ -5,7 +5,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.Generator):
     """Removes the newest items that favour the recommendation, until the runner-up would overtake it."""
 
     max_size: int = cfxkit.option(20, "The most items in a set.", validators.ge(1))

@@ -4,7 +4,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.Selector):
     """Among the generator's smallest sets, the one whose items are least popular."""
 
     slack: int = cfxkit.option(1, "How many items more than the smallest set may have.", validators.ge(0))

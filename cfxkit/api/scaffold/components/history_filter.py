@@ -4,7 +4,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.HistoryFilter):
     """Keeps explanations to the items that a user chose last."""
 
     newest: int = cfxkit.option(20, "How many items stay removable.", validators.ge(1))

@@ -5,7 +5,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.QualityMetric):
     """How recent a set's items are, from 0 for the user's oldest to 1 for the newest."""
 
     measures = "counterfactual"  # or "reasons", to get each user's ReasonOutcome

@@ -8,7 +8,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.Ranker):
     """Ranks by the words that a candidate's description shares with the reasons, or else with the history."""
 
     needs_reasons = False  # so it may also be the whole of a method

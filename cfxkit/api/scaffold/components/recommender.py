@@ -6,7 +6,7 @@ import cfxkit
 
 
 @frozen
-class Example:
+class Example(cfxkit.Recommender):
     """Each item of the history votes for the items that its other users chose."""
 
     damping: float = cfxkit.option(0.5, "How far popular items are marked down.", validators.ge(0))
