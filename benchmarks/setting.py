@@ -27,7 +27,7 @@ def _files(folder, **names):
 
 PIPELINES = {
     "oracle": (SHARED / "oracle" / "pipeline.toml", {}),
-    "ml-100k": (ROOT / "examples" / "quickstart.toml", {"data.split": "leave-last"}),
+    "ml-100k": (ROOT / "examples" / "ml-100k.toml", {}),
     "ml-1m": (
         ROOT / "examples" / "ml-1m.toml",
         _files("ml-1m", interactions="ratings.dat", items="movies.dat"),

@@ -99,7 +99,11 @@ def test_the_installed_wheel_runs_the_quick_start(python, site, tmp_path):
     assert (site / "cfxkit" / "pipeline.schema.json").exists() and list(
         site.glob("*.dist-info/licenses/LICENSE")
     )
-    printed = python("-m", "cfxkit", "run", EXAMPLES / "quickstart.toml", "--out", "out")
+    printed = python("-m", "cfxkit", "run", EXAMPLES / "quickstart.toml", "--out", "quick")
+    assert "in your list because of" in " ".join(printed.split())
+    assert cfxkit.open_run("quick").metric("because", "caused_rate").value > 0.99
+
+    printed = python("-m", "cfxkit", "run", EXAMPLES / "ml-100k.toml", "--out", "out")
 
     run = cfxkit.open_run("out")
     assert "You were recommended" in printed

@@ -22,14 +22,12 @@ _REST = """
 [recommender]
 use = "{recommender}"
 
-# The smallest sets that really change each user's first recommendation.
-[methods.verified]
-generator = "verified"
+[explain]
+top = 10
 
-# The same, with items whose popularity matches the user's taste.
-[methods.aligned]
-generator = "verified"
-selector = "aligned"
+# The few items of the history that most support each of a user's first recommendations.
+[methods.because]
+generator = "because"
 """
 
 
