@@ -35,7 +35,8 @@ class FromScratch:
         ]
 
         def train(at):
-            start = NeuMFModel.of(Network.from_state(modules[at].state_dict()), options, data)
+            network = Network.from_state(modules[at].state_dict())
+            start = NeuMFModel.of(network, options, data, self.model.refitted)
             return start.retrain(
                 [plan for plan in plans if plan.seed == seeds[at]], SCRATCH_STEPS, average, advance
             )

@@ -14,6 +14,8 @@ from cfxkit import Context, Dataset, Floats, Indices, SampledRanking
 
 _State = TypeVar("_State")
 _SHORTEST_HISTORY_TO_VALIDATE = 3
+# A smaller loss of quality than this share is within the noise of validation.
+_TOLERATED_LOSS = 0.02
 
 
 @frozen
@@ -21,7 +23,9 @@ class Training(Generic[_State]):
     epochs: Iterator[tuple[int, _State]]
     """Trains as it is read. After each epoch, it gives the steps so far and the model's state."""
     quality: Callable[[_State], float] | None
-    """Of the newest state, where higher is better. None if there is nothing to validate on."""
+    """Of the newest state (any, with `finish`); higher is better. None if nothing can be validated."""
+    finish: Callable[[_State], _State] | None = None
+    """A last step after the best epoch, which is taken unless validation shows that it does harm."""
 
 
 class ValidationSample:
@@ -46,15 +50,20 @@ def train_until_no_gain(
 ) -> _State:
     """The best epoch's state, or the last one's if `patience` is 0 or nothing can be validated.
 
-    Without a validation split, a trial without each user's last item finds the number of epochs.
+    Without a validation split, a trial without each user's last item finds the number of epochs, and
+    whether to take the finishing step.
     """
-    epochs = None
+    trial = None
     if patience and not len(data.validation.items):
-        epochs = _epochs_needed(start(_with_last_items_held_out(data)), patience, least_steps)
+        trial = _validate(start(_with_last_items_held_out(data)), patience, least_steps)
     training = start(data)
-    if patience and training.quality:
-        return best_epoch(training.epochs, training.quality, patience, least_steps)[1]
+    validated = _validate(training, patience, least_steps) if patience else None
+    if validated:
+        return validated.state
+    epochs = trial.epochs if trial else None
     _, state = deque(islice(training.epochs, epochs), maxlen=1).pop()
+    if trial and trial.finished and training.finish:
+        return training.finish(state)
     return state
 
 
@@ -75,10 +84,23 @@ def best_epoch(
     return best
 
 
-def _epochs_needed(trial: Training[_State], patience: int, least_steps: int) -> int | None:
-    if trial.quality is None:
+@frozen
+class _Validated(Generic[_State]):
+    state: _State
+    epochs: int
+    finished: bool
+
+
+def _validate(training: Training[_State], patience: int, least_steps: int) -> _Validated[_State] | None:
+    if training.quality is None:
         return None
-    return best_epoch(trial.epochs, trial.quality, patience, least_steps)[0]
+    epochs, state = best_epoch(training.epochs, training.quality, patience, least_steps)
+    if training.finish:
+        before = training.quality(state)
+        finished = training.finish(state)
+        if training.quality(finished) >= before - _TOLERATED_LOSS * abs(before):
+            return _Validated(finished, epochs, finished=True)
+    return _Validated(state, epochs, finished=False)
 
 
 def _with_last_items_held_out(data: Dataset) -> Dataset:

@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 import torch
+from attrs import frozen
 
 from cfxkit import Context, Dataset, Floats, Histories, Indices, InputError, spans
-from cfxkit.embedding import spread
+from cfxkit.embedding import CrossEntropy, spread
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.descent import Descent, Feed, Recipe
 from cfxkit_recbole.neumf.names import OUTPUT
 from cfxkit_recbole.neumf.network import Network
-from cfxkit_recbole.neumf.options import NeuMFOptions
+from cfxkit_recbole.neumf.options import REFIT_ROUNDS, NeuMFOptions
+from cfxkit_recbole.neumf.refitting import ExpectedLoss
 from cfxkit_recbole.stopping import Training, ValidationSample, train_until_no_gain
 
 _MOST_VALIDATION_ROWS = 10_000
@@ -21,7 +23,14 @@ _LEAST_STEPS = 1500
 _PAIRS_AT_ONCE = 8192
 
 
-def fit_network(options: NeuMFOptions, context: Context) -> Network:
+@frozen(eq=False)
+class Fitted:
+    network: Network
+    refitted: bool
+    """Whether training ended with a refit to the expected loss."""
+
+
+def fit_network(options: NeuMFOptions, context: Context) -> Fitted:
     data = context.data
     module = build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, context.seed)
     state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
@@ -49,28 +58,41 @@ def train_epochs(
             yield epoch * feed.steps_per_epoch, network
 
 
-def _fit(options: NeuMFOptions, context: Context, module: torch.nn.Module, start: Network) -> Network:
-    def training(data: Dataset) -> Training[Network]:
+def _fit(options: NeuMFOptions, context: Context, module: torch.nn.Module, start: Network) -> Fitted:
+    def training(data: Dataset) -> Training[Fitted]:
+        networks = train_epochs(start, options, context, data.train)
+        epochs = ((steps, Fitted(network, refitted=False)) for steps, network in networks)
         sample = ValidationSample(data, _MOST_VALIDATION_ROWS, context)
         quality = _by_ranking if options.objective == "bce" else _by_squared_error
-        return Training(train_epochs(start, options, context, data.train), quality(module, sample))
+        refit = partial(_refit, options, context, data) if options.can_refit(context.data) else None
+        return Training(epochs, quality(module, sample), refit)
 
     return train_until_no_gain(training, context.data, options.patience, _LEAST_STEPS)
 
 
-def _by_ranking(module: torch.nn.Module, sample: ValidationSample) -> Callable[[Network], float] | None:
-    def quality(network: Network) -> float:
-        module.load_state_dict(network.to_state())
+def _refit(options: NeuMFOptions, context: Context, data: Dataset, fitted: Fitted) -> Fitted:
+    objective = CrossEntropy(options.decay_for(context.data), options.negatives)
+    every_row = np.ones(len(data.train.items), bool)
+    loss = ExpectedLoss(data, objective, every_row, context.device)
+    network = fitted.network
+    for _ in range(REFIT_ROUNDS):
+        network = loss.refit(network)
+    return Fitted(network, refitted=True)
+
+
+def _by_ranking(module: torch.nn.Module, sample: ValidationSample) -> Callable[[Fitted], float] | None:
+    def quality(fitted: Fitted) -> float:
+        module.load_state_dict(fitted.network.to_state())
         return sample.ndcg(partial(_logits, module))
 
     return quality if sample.can_rank else None
 
 
-def _by_squared_error(module: torch.nn.Module, sample: ValidationSample) -> Callable[[Network], float] | None:
+def _by_squared_error(module: torch.nn.Module, sample: ValidationSample) -> Callable[[Fitted], float] | None:
     rated = sample.interactions.where(~np.isnan(sample.interactions.ratings))
 
-    def quality(network: Network) -> float:
-        module.load_state_dict(network.to_state())
+    def quality(fitted: Fitted) -> float:
+        module.load_state_dict(fitted.network.to_state())
         predicted = _logits(module, rated.users, rated.items[:, None])[:, 0]
         return -float(np.square(predicted - rated.ratings).mean())
 

@@ -65,6 +65,15 @@ class Network:
                 state[table_name(side, tower)] = torch.nn.functional.pad(table, (0, 0, 1, 0))
         return {name: tensor.contiguous() for name, tensor in state.items()}
 
+    def to(self, device: str) -> "Network":
+        return Network(
+            self.user_vectors.to(device),
+            self.item_vectors.to(device),
+            self.gmf.to(device),
+            tuple(weight.to(device) for weight in self.weights),
+            tuple(bias.to(device) for bias in self.biases),
+        )
+
     def with_user_vectors(self, vectors: Tensor) -> "Network":
         return evolve(self, user_vectors=vectors)
 

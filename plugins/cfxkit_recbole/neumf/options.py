@@ -18,6 +18,12 @@ _SETTLING_DISTANCE = 5
 _MOST_SETTLING_STEPS = 20_000
 _STEPS_PER_EPOCH = 128
 _BATCH_SIZES = (32, 16384)
+# A refit visits every pair of a user and an item. Up to this many pairs for each row of an epoch, at the
+# default width, it costs no more than a few epochs.
+_MOST_REFIT_PAIRS_PER_ROW = 8
+_DEFAULT_WIDTH = 16
+REFIT_ROUNDS = 3
+"""At the end of training. A retraining starts from refitted weights, and takes one round."""
 
 
 @frozen
@@ -25,7 +31,7 @@ class NeuMFOptions:
     objective: Literal["bce", "mse"] = option(
         "bce", "Cross-entropy on implicit feedback, or squared error on ratings."
     )
-    embedding: int = option(16, "Width of the GMF and of the MLP embeddings.", *_WIDTH)
+    embedding: int = option(_DEFAULT_WIDTH, "Width of the GMF and of the MLP embeddings.", *_WIDTH)
     hidden: tuple[int, ...] = option(
         (16, 8),
         "Widths of the MLP's layers.",
@@ -52,6 +58,9 @@ class NeuMFOptions:
         5, "Stop after this many epochs without a gain; 0 trains all epochs.", validators.ge(0)
     )
     weights: Path | None = option(None, "A safetensors file to load instead of training.")
+    final_refit: bool = option(
+        True, "With bce and early stopping on a dense log, end training with a refit that removes noise."
+    )
 
     def epoch_rows(self, data: Dataset) -> int:
         return len(data.train.items) * (1 + self.negatives if self.objective == "bce" else 1)
@@ -66,6 +75,14 @@ class NeuMFOptions:
         most = max(_BATCH_SIZES[1], data.n_users + data.n_items)
         usual = np.clip(self.epoch_rows(data) // _STEPS_PER_EPOCH, _BATCH_SIZES[0], most)
         return self.batch_size or int(usual)
+
+    def can_refit(self, data: Dataset) -> bool:
+        """Whether training may end with a refit to the expected loss. Validation has the last word."""
+        if not self.final_refit or self.objective != "bce" or not self.patience:
+            return False
+        # The work for a pair grows with the square of the width, and that for a row with the width.
+        work = data.n_users * data.n_items * max(1, self.embedding / _DEFAULT_WIDTH)
+        return work <= _MOST_REFIT_PAIRS_PER_ROW * self.epoch_rows(data)
 
     def retrain_steps_for(self, data: Dataset) -> int:
         settled = min(_SETTLING_DISTANCE / self.learning_rate, _MOST_SETTLING_STEPS)

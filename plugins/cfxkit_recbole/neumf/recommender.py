@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from cfxkit import MODEL_FILE, Capability, Context, Costs, Dataset, InputError
-from cfxkit_recbole.neumf.options import NeuMFOptions
+from cfxkit_recbole.neumf.options import REFIT_ROUNDS, NeuMFOptions
 
 if TYPE_CHECKING:
     from cfxkit_recbole.neumf.model import NeuMFModel
@@ -27,24 +27,27 @@ class NeuMF(NeuMFOptions):
     def plan(self, data: Dataset) -> Costs:
         if self.objective == "mse":
             _require_ratings(data)
+        refits = self.can_refit(data)
         if self.weights:
             from cfxkit_recbole.neumf.storage import read_state
 
-            read_state(self.weights, self, data)
+            refits = read_state(self.weights, self, data).refitted
         width = self.embedding / 16
         rows = self.epoch_rows(data)
         step = 1e-3 + width * (1.5e-7 * self.batch_size_for(data) + 8e-8 * (data.n_users + data.n_items))
         epoch = step * rows / self.batch_size_for(data) + 2e-5 * min(data.n_users, 10_000)
-        epochs = self.epochs
+        refit = 5e-8 * width * data.n_users * data.n_items if refits else 0
+        training = self.epochs * epoch
         if self.patience:
             trainings = 1 if len(data.validation.items) else 2
-            epochs = min(self.epochs, 30) * trainings
+            training = trainings * (min(self.epochs, 30) * epoch + REFIT_ROUNDS * refit)
+        retrain_steps = self.retrain_steps_for(data)
         return Costs(
-            fit=0 if self.weights else 2 + epochs * epoch,
+            fit=0 if self.weights else 2 + training,
             score_user=2e-8 * width * data.n_items,
             influence_user=1e-4 + (1e-7 * width**2 * data.n_items if self.objective == "bce" else 0),
-            retrain_step=(step - 0.8e-3) / 2,
-            retrain_steps=self.retrain_steps_for(data),
+            retrain_step=(step - 0.8e-3 + refit / retrain_steps) / 2,
+            retrain_steps=retrain_steps,
         )
 
     def fit(self, context: Context) -> "NeuMFModel":
@@ -54,7 +57,8 @@ class NeuMF(NeuMFOptions):
             return NeuMFModel.read(self.weights, self, context.data)
         from cfxkit_recbole.neumf.fitting import fit_network
 
-        return NeuMFModel.of(fit_network(self, context), self, context.data)
+        fitted = fit_network(self, context)
+        return NeuMFModel.of(fitted.network, self, context.data, fitted.refitted)
 
     def load(self, folder: Path, data: Dataset) -> "NeuMFModel":
         from cfxkit_recbole.neumf.model import NeuMFModel

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from attrs import frozen
 from safetensors import SafetensorError, safe_open
 
 from cfxkit import Dataset, Floats, InputError
@@ -16,10 +17,22 @@ from cfxkit_recbole.neumf.options import NeuMFOptions
 _PADDING = "[PAD]"
 
 
-def write_state(path: Path, state: dict[str, Floats], options: NeuMFOptions, data: Dataset) -> None:
-    ids = {"user_ids": [_PADDING, *data.user_ids], "item_ids": [_PADDING, *data.item_ids]}
-    metadata = {name: json.dumps(value) for name, value in (ids | {"loss": _loss(options, data)}).items()}
-    path.write_bytes(safetensors.numpy.save(state, metadata))
+@frozen(eq=False)
+class Stored:
+    state: dict[str, Floats]
+    refitted: bool
+    """Whether training ended with a refit to the expected loss. A file that does not say so had none."""
+
+
+def write_state(path: Path, stored: Stored, options: NeuMFOptions, data: Dataset) -> None:
+    facts = {
+        "user_ids": [_PADDING, *data.user_ids],
+        "item_ids": [_PADDING, *data.item_ids],
+        "loss": _loss(options, data),
+        "refitted": stored.refitted,
+    }
+    metadata = {name: json.dumps(value) for name, value in facts.items()}
+    path.write_bytes(safetensors.numpy.save(stored.state, metadata))
 
 
 def read_item_ids(path: Path) -> list[str]:
@@ -32,7 +45,7 @@ def read_item_ids(path: Path) -> list[str]:
     return []
 
 
-def read_state(path: Path, options: NeuMFOptions, data: Dataset) -> dict[str, Floats]:
+def read_state(path: Path, options: NeuMFOptions, data: Dataset) -> Stored:
     """The file's weights, with table rows in the order of `data` after the padding row."""
     try:
         with safe_open(path, "numpy") as file:
@@ -59,7 +72,7 @@ def read_state(path: Path, options: NeuMFOptions, data: Dataset) -> dict[str, Fl
     for side, wanted in zip(SIDES, (data.user_ids, data.item_ids), strict=True):
         rows = _rows(path, side, ids[side], wanted)
         state |= {table_name(side, tower): state[table_name(side, tower)][rows] for tower in TOWERS}
-    return state
+    return Stored(state, refitted=metadata.get("refitted") == "true")
 
 
 def _loss(options: NeuMFOptions, data: Dataset) -> dict[str, str | float]:
