@@ -136,9 +136,17 @@ class Dataset:
 
     def label(self, item: int) -> str:
         """What to call an item in a sentence."""
-        if not self.titles[item]:
-            return f"item {self.item_ids[item]}"
-        return f"“{self.titles[item]}”{self._distinction(item)}"
+        if item not in self._labels:
+            title = self.titles[item]
+            self._labels[item] = (
+                f"“{title}”{self._distinction(item)}" if title else f"item {self.item_ids[item]}"
+            )
+        return self._labels[item]
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        """Those that were asked for so far."""
+        return {}
 
     def title(self, item: int) -> str:
         """What to call an item in a list; empty where it has no title."""

@@ -114,10 +114,12 @@ class Answerer:
         """By position, for each target that has something to explain and that no filter failed on."""
         eligibility = self.context.eligibility
         queries = {}
+        query = None
         for at, (target, so_far) in enumerate(zip(self.targets.value, narrowed, strict=True)):
             askable = len(target.items) if self.context.has_model else eligibility.has_candidates(target.user)
             if askable and not so_far.error:
-                queries[at] = target.query(depth, eligibility).protecting(so_far.items)
+                query = target.query(depth, eligibility, query)
+                queries[at] = query.protecting(so_far.items)
         return queries
 
 

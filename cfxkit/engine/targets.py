@@ -39,15 +39,20 @@ class Target:
     def rank(self) -> int:
         return shared_ranks(self.scores)[self.place] if self.has_ties and self.place else self.place + 1
 
-    def query(self, depth: int, eligibility: Eligibility) -> Query:
+    def query(self, depth: int, eligibility: Eligibility, earlier: Query | None = None) -> Query:
+        """It shares the arrays of an `earlier` query, if that is of the same user."""
         end = self.place + max(depth, 1)
         if self.has_ties:
             end = max(self.place + 1, count_chosen(self.scores, end))
-        history = eligibility.data.train.of(self.user)
+        if earlier is not None and earlier.user == self.user:
+            history = earlier.history
+            citable = earlier.removable
+        else:
+            history = eligibility.data.train.of(self.user)
+            citable = eligibility.citable(history)
         ranked = slice(self.place, end)
-        above = self.items[: self.place]
         return Query(
-            self.user, history, eligibility.citable(history), self.items[ranked], self.scores[ranked], above
+            self.user, history, citable, self.items[ranked], self.scores[ranked], self.items[: self.place]
         )
 
 
@@ -77,7 +82,7 @@ class TopItems:
         """Each of the first `top` items that the model chose. A user who has none gets one empty target."""
         listed = self.scores > -np.inf
         ties = tied(self.scores[:, :-1], self.scores[:, 1:], np.abs(self.scores[:, :1]))
-        has_ties = (ties & listed[:, 1:]).any(1).tolist()
+        has_ties = list(np.any(ties & listed[:, 1:], axis=1))
         targets = []
         for row, (user, length) in enumerate(zip(self.users.tolist(), listed.sum(1).tolist(), strict=True)):
             items = self.items[row, :length]

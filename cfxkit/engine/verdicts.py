@@ -1,7 +1,7 @@
 """Whether a check bears out each kind of claim. B is the number of claims."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 from attrs import frozen
@@ -10,7 +10,7 @@ from cfxkit.base.arrays import Floats, Indices, Mask
 from cfxkit.base.hashing import derive_seed
 from cfxkit.components.records import Candidate, Outcome, Verdict
 from cfxkit.models.checks import Arm, Check
-from cfxkit.models.ranking import best_items, ranks_among, tied
+from cfxkit.models.ranking import best_items, count_in_rows, ranks_among, tied
 from cfxkit.models.trials import Trial
 
 
@@ -59,7 +59,7 @@ def verdicts(check: Check, outcomes: Sequence[Outcome], control_seed: int | None
     claims = _Claims.of(outcomes)
     arms: list[Arm] = [[claim.edit for claim in claims.claims]]
     if control_seed is not None:
-        arms.append([_random_set(outcome, check, control_seed) for outcome in outcomes])
+        arms.append(list(_random_sets(outcomes, check, control_seed)))
     real, *controls = check.trials(np.array([outcome.user for outcome in outcomes]), arms)
 
     # Only a retraining moves ranks by itself, and only a claim about the top needs the ranks of a control.
@@ -97,11 +97,8 @@ def verdicts(check: Check, outcomes: Sequence[Outcome], control_seed: int | None
 
 def ranks_alone(check: Check, outcomes: Sequence[Outcome]) -> list[int]:
     """Each recommendation's rank if its user's history were only the cited items."""
-    train = check.eligibility.data.train
-    rest = [set(train.of(outcome.user).tolist()).difference(outcome.claim.removed) for outcome in outcomes]
-    (trial,) = check.trials(
-        np.array([outcome.user for outcome in outcomes]), [[tuple(items) for items in rest]]
-    )
+    users = np.array([outcome.user for outcome in outcomes])
+    trial = check.alone(users, [outcome.claim.removed for outcome in outcomes])
     items = np.array([outcome.recommended for outcome in outcomes])
     ranks = [ranks_among(trial.eligible_scores(span), items[span]) for span in trial.blocks()]
     return list(np.concatenate(ranks).tolist())
@@ -118,7 +115,7 @@ def _standing(trial: Trial, claims: _Claims, scale: Floats, edited: bool = True)
         in_pairs = np.take_along_axis(scores, claims.pairs[span], 1)
         pair_scores[span] = in_pairs
         ranks[span] = ranks_among(scores, claims.pairs[span, 0])
-        level[span] = np.count_nonzero(scores == in_pairs[:, :1], axis=1) > 2
+        level[span] = ranks[span] - count_in_rows(scores > in_pairs[:, :1]) > 2
         for at in range(span.start, span.stop):
             if claims.aims[at] == "leave-top":
                 has_left[at] = _have_left(scores[at - span.start], claims.outcomes[at], scale[at])
@@ -141,14 +138,11 @@ def _have_left(scores: Floats, outcome: Outcome, scale: float) -> bool:
     return bool(np.count_nonzero(~tied(ahead, best_leaver, scale)) >= (claim.leave_top or 0))
 
 
-def _random_set(outcome: Outcome, check: Check, seed: int) -> tuple[int, ...]:
-    """Of the claim's size. A user's random sets are the start of one order, turned by one item a rank."""
-    history = check.eligibility.data.train.of(outcome.user)
-    order = _random_order(seed, outcome.user, len(history))
-    places = (np.arange(len(outcome.claim.removed)) + len(outcome.above)) % len(history)
-    return tuple(history[order[places]].tolist())
-
-
-@functools.lru_cache(maxsize=1)
-def _random_order(seed: int, user: int, length: int) -> Indices:
-    return np.random.default_rng(derive_seed(seed, "random", user)).permutation(length)
+def _random_sets(outcomes: Sequence[Outcome], check: Check, seed: int) -> Iterator[list[int]]:
+    """Of each claim's size. A user's sets come from one random order, each starting an item later."""
+    for user, same_user in groupby(outcomes, lambda outcome: outcome.user):
+        rng = np.random.default_rng(derive_seed(seed, "random", user))
+        shuffled = rng.permutation(check.eligibility.data.train.of(user)).tolist()
+        for outcome in same_user:
+            start = len(outcome.above)
+            yield [shuffled[at % len(shuffled)] for at in range(start, start + len(outcome.claim.removed))]

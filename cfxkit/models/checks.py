@@ -41,6 +41,12 @@ class Check(ABC):
             raise InputError("Added items can be tested only on a recommender that offers what-if.")
         return self._trials(users, edits)
 
+    def alone(self, users: Indices, sets: Sequence[Sequence[int]]) -> Trial:
+        """The trial of histories that hold only these items."""
+        train = self.eligibility.data.train
+        rest = [np.setdiff1d(train.of(user), kept).tolist() for user, kept in zip(users, sets, strict=True)]
+        return self.trials(users, [rest])[0]
+
     @abstractmethod
     def _trials(self, users: Indices, arms: Sequence[Sequence[Edit]]) -> list[Trial]: ...
 
@@ -57,12 +63,23 @@ class ExactCheck(Check):
     def _scores(self, user: int, edits: Sequence[Edit]) -> Floats:
         return EditableHistory.of(self.model, self.eligibility.data, user).after(edits)
 
+    def alone(self, users: Indices, sets: Sequence[Sequence[int]]) -> Trial:
+        # Listing all that is removed would be most of the work.
+        return ScoredTrial(self.eligibility, users, list(map(Edit, sets)), self.model, self._scores_alone)
+
+    def _scores_alone(self, user: int, sets: Sequence[Edit]) -> Floats:
+        history = EditableHistory.of(self.model, self.eligibility.data, user)
+        return history.scores(history.among([kept.removed for kept in sets]))
+
 
 @frozen(eq=False, slots=False)
-class Estimate(ExactCheck):
+class Estimate(Check):
     """Takes the removed items' influence off the scores of the best items, and leaves the others out."""
 
     evidence: ClassVar[Evidence] = "estimated"
+
+    def _trials(self, users: Indices, arms: Sequence[Sequence[Edit]]) -> list[Trial]:
+        return [ScoredTrial(self.eligibility, users, edits, self.model, self._scores) for edits in arms]
 
     def _scores(self, user: int, edits: Sequence[Edit]) -> Floats:
         data = self.eligibility.data

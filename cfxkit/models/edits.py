@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from attrs import field, frozen
@@ -10,9 +11,11 @@ from cfxkit.base.arrays import Floats, Indices, Mask
 from cfxkit.data.dataset import Dataset
 from cfxkit.models.model import Model, one_left_out
 
+_NO_ITEMS: tuple[int, ...] = ()
+
 
 def as_items(items: "Iterable[int] | Indices") -> tuple[int, ...]:
-    return tuple(map(operator.index, items))
+    return () if items is _NO_ITEMS else tuple(map(operator.index, items))
 
 
 @frozen
@@ -51,13 +54,17 @@ class EditableHistory:
 
     def after(self, edits: Sequence[Edit]) -> Floats:
         """[edits, all items]"""
-        places = dict(zip(self.items.tolist(), range(len(self.items)), strict=True))
-        kept = np.ones((len(edits), len(self.items)), bool)
-        rows = [row for row, edit in enumerate(edits) for _ in edit.removed]
-        kept[rows, [places[item] for edit in edits for item in edit.removed]] = False
+        kept = ~self.among([edit.removed for edit in edits])
         if not any(edit.added for edit in edits):
             return self.scores(kept)
         return np.vstack([self._with_added(row, edit.added) for row, edit in zip(kept, edits, strict=True)])
+
+    def among(self, sets: Sequence[Sequence[int]]) -> Mask:
+        """[sets, L] which items of the history each set holds."""
+        rows = np.arange(len(sets)).repeat(list(map(len, sets)))
+        members = np.zeros((len(sets), len(self.items)), bool)
+        members[rows, self._places(np.fromiter(chain.from_iterable(sets), np.int64))] = True
+        return members
 
     def slopes(self, items: Indices, kept: Mask | None = None) -> Floats:
         """[items, L] the fall in score without each item, perhaps estimated, with only `kept` left."""
@@ -89,5 +96,8 @@ class EditableHistory:
     def _events(self) -> tuple[Indices, Floats, Indices]:
         """Each event's item, its weight, and its item's place in the history."""
         events, weights = self.data.events_of(self.user)
-        order = np.argsort(self.items)
-        return events, weights, order[np.searchsorted(self.items, events, sorter=order)]
+        return events, weights, self._places(events)
+
+    def _places(self, items: Indices) -> Indices:
+        order = self.items.argsort()
+        return order[self.items.searchsorted(items, sorter=order)]

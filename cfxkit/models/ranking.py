@@ -34,8 +34,13 @@ def best_items(scores: Floats, count: int) -> tuple[Indices, Floats]:
 def ranks_among(scores: Floats, items: Indices) -> Indices:
     """[rows] the rank from 1 of one item in each row. A tie counts against it."""
     of_items = scores[np.arange(len(items)), items]
-    ranks: Indices = np.count_nonzero(scores >= of_items[:, None], axis=1)
-    return ranks
+    return count_in_rows(scores >= of_items[:, None])
+
+
+def count_in_rows(marks: Mask) -> Indices:
+    """NumPy counts along an axis several times slower than it counts packed bits."""
+    counts: Indices = np.bitwise_count(np.packbits(marks, axis=1)).sum(1, dtype=np.int64)
+    return counts
 
 
 def tied(higher: Floats, lower: Floats, scale: Floats | float = 0) -> Mask:

@@ -41,7 +41,7 @@ class Because(Generator):
 
         shared = shared_users(context.data, supporters, np.broadcast_to(recommended, supporters.shape))
         cited = self._cited(supporters, strengths, shared, context.data)
-        thin = ~(cited & (shared >= self.min_shared)).any(1)
+        thin = np.count_nonzero(cited & (shared >= self.min_shared), axis=1) == 0
 
         importances = (row for effect in effects for row in effect)
         proposals = []
