@@ -19,8 +19,8 @@ SAMPLED = {"ml-100k": "MovieLens", "amazon": "Amazon Video Games", "books": "Boo
 USERS_READ = 20
 
 
-def on_ease(top, generators=("because",), **overrides):
-    methods = {generator: {"generator": generator} for generator in generators}
+def on_ease(top, generator="because", **overrides):
+    methods = {generator: {"generator": generator}}
     settings = {"recommender": "ease", "data.split": "none", "users": {}, "evaluate": {}, "methods": methods}
     return settings | {"explain.top": top} | overrides
 
@@ -81,9 +81,9 @@ def sample(options):
     for name, title in SAMPLED.items():
         data = setting.load(name, {"data.split": "none"})[1].data
         users = rng.permutation(data.user_ids)[: 3 * USERS_READ].tolist()
-        run = setting.run(name, on_ease(1, ("because", "verified"), users={"ids": users}))
         for method in ("because", "verified"):
-            rows = [row for row in run.explanations if row.method == method and row.holds]
+            run = setting.run(name, on_ease(1, method, users={"ids": users}))
+            rows = [row for row in run.explanations if row.holds]
             for row in rng.permutation(np.array(rows))[:USERS_READ]:
                 # Neither the order of the items nor the sentence may give the method away.
                 cited = [data.titles[data.item_index[item]][:70] for item in rng.permutation(row.removed)]
