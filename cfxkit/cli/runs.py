@@ -1,12 +1,13 @@
 """What `run`, `check`, `init` and `compare` print."""
 
-import itertools
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cfxkit.cli.printing import console, say, say_under, show_grid, show_table, text
 from cfxkit.components.records import EVERYONE
+from cfxkit.data.dataset import Dataset
 from cfxkit.report import summary
 from cfxkit.report.grids import (
     INTERVALS,
@@ -17,8 +18,9 @@ from cfxkit.report.grids import (
     format_p,
     grids_by_section,
 )
+from cfxkit.results.claims import items_explained
 from cfxkit.results.folder import REPORT, open_data
-from cfxkit.results.records import Plan, Run
+from cfxkit.results.records import Explanation, Plan, ReasonExplanation, Run
 from cfxkit.results.wording import dropped_lines
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from cfxkit.results.comparing import RunComparison
 
 _SAMPLE_USERS = 3
+_SAMPLE_ITEMS = 5
 _SIZES = (
     "{users:,} users, {items:,} items; "
     "{train:,} training, {validation:,} validation and {test:,} test interactions"
@@ -59,16 +62,32 @@ def _show_grids(grids: Sequence[Grid], notes: Sequence[str]) -> None:
 def _show_sample(run: Run) -> None:
     """The first method's explanations, with the first that has a filter and the first of the other kind."""
     data = open_data(run)
-    for user, explanations in summary.sample_explanations(run, _SAMPLE_USERS).items():
+    users = _SAMPLE_USERS if items_explained(run) == 1 else 1
+    for explanations in summary.sample_explanations(run, users).values():
         first = explanations[0]
         filtered = [row for row in explanations if summary.filter_lines(row, data)]
         other_kind = [row for row in explanations if type(row) is not type(first)]
-        shown = {row.method: row for row in (first, *filtered[:1], *other_kind[:1])}
-        for method, row in shown.items():
-            heading = f"User {user}, by {method} ({summary.outcome_of(row)})"
-            say_under(heading, row.text, *summary.filter_lines(row, data))
+        for method in distinct(row.method for row in (first, *filtered[:1], *other_kind[:1])):
+            _show_answers([row for row in explanations if row.method == method], data)
     counts = [f"{method}: {line}" for method, line in summary.outcome_lines(run).items()]
     say_under("Outcomes for all users", *counts)
+
+
+def _show_answers(rows: Sequence[Explanation | ReasonExplanation], data: Dataset) -> None:
+    """One method's, for one user."""
+    first = rows[0]
+    heading = f"User {first.user}, by {first.method}"
+    if len(rows) == 1:
+        say_under(f"{heading} ({summary.outcome_of(first)})", first.text, *summary.filter_lines(first, data))
+        return
+    shown = rows[:_SAMPLE_ITEMS]
+    lines = []
+    for row in shown:
+        lines += [f"{row.text} [{summary.outcome_of(row)}]", ""]
+    lines += distinct(line for row in shown for line in summary.filter_lines(row, data))
+    if len(shown) < len(rows):
+        lines.append(f"The report has the other {len(rows) - len(shown)} of this user's {len(rows)} items.")
+    say_under(heading, *lines)
 
 
 def show_comparison(comparison: "RunComparison") -> None:
@@ -76,8 +95,10 @@ def show_comparison(comparison: "RunComparison") -> None:
         settings = [[key, *map(json.dumps, values)] for key, values in comparison.differences.items()]
         show_table(["Setting", *comparison.runs], settings, left=1 + len(comparison.runs))
     _show_grids(comparison_grids(comparison), comparison.notes)
-    by_pair = itertools.groupby(comparison.comparisons, lambda test: f"{test.method} minus {test.baseline}")
-    for pair, tests in by_pair:
+    by_pair = defaultdict(list)
+    for test in comparison.comparisons:
+        by_pair[f"{test.method} minus {test.baseline}"].append(test)
+    for pair, tests in by_pair.items():
         rows = []
         for test in tests:
             numbers = (test.difference, test.low, test.high)

@@ -35,6 +35,8 @@ def citations(row: Explanation | ReasonExplanation, data: Dataset) -> dict[str, 
         groups = {
             "Recommended": items([row.recommended]),
             "Proposed set, which failed its check" if failed else "Set": items(row.removed),
+            "Proposed additions" if failed else "Added": items(row.added),
+            "Claimed to leave the top" if failed else "Leaving the top": items(row.leaving),
             "Proposed replacement" if failed else "Replacement": items([row.replacement]),
             "Reasons given, unchecked": reasons(text for given in row.cited.values() for text in given),
             "Set aside": items(drop.item for account in row.filters for drop in account.dropped),

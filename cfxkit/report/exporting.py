@@ -23,7 +23,7 @@ def export(run: Run | str | os.PathLike[str], out: str | os.PathLike[str]) -> li
     plots = plots_by_section(run, data)
     files = {
         REPORT: render_report(run, data, plots),
-        "explanations.csv": tables.explanations_csv(run),
+        "explanations.csv": tables.explanations_csv(run, data),
         "comparisons.csv": tables.comparisons_csv(run.comparisons),
     }
     for grid in chain(*grids_by_section(run).values()):

@@ -1,17 +1,20 @@
 """What a run found, in plain words.
 
 A winner is named only if it leads each of its rivals significantly. A control never wins, and neither does a
-method whose explanations seldom hold or were not checked.
+method whose explanations seldom hold or were not checked. On holding, only methods that make the same kind of
+claim are rivals.
 """
 
+import statistics
 from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from cfxkit.components.records import EVERYONE, MODEL_PREFIX
+from cfxkit.components.records import EVERYONE, LIST_LENGTH, MODEL_PREFIX
 from cfxkit.report import glossary
 from cfxkit.report.grids import defined_tests, format_number, format_p, is_significant
-from cfxkit.results.records import Comparison, Run
+from cfxkit.results.claims import ClaimKind, claim_kinds, items_explained
+from cfxkit.results.records import Comparison, Explanation, Run
 from cfxkit.results.statistics import Resampler, compare_users
 
 _LEAST_SHARE_HOLDING = 0.5
@@ -45,15 +48,7 @@ class _Question:
     """Whether the winner must also lead those that cannot win."""
 
 
-_TRUTH = _Question(
-    metric="caused_rate",
-    higher_is_better=True,
-    winner="holds most often",
-    no_winner="No method wins on how often it holds",
-    value="holds for {} of users",
-    terms="An explanation holds if removing its set makes the replacement overtake the recommendation, and "
-    "the same check with the history left whole does not.",
-)
+_HOLDING = "caused_rate"
 _FIT = _Question(
     metric="epd",
     higher_is_better=False,
@@ -94,16 +89,114 @@ class _Entrant:
 
 def findings(run: Run) -> list[Finding]:
     found = []
-    if not _values(run, _TRUTH.metric) and not _values(run, _RANKING.metric):
+    if not _values(run, _HOLDING) and not _values(run, _RANKING.metric):
         rates = _values(run, "found_rate")
         shares = ", ".join(f"“{method}” for {share:.1%}" for method, share in rates.items())
-        found.append(
-            Finding("Nothing here was tested for truth.", f"Of the users, an explanation came from {shares}.")
-        )
-    for question in (_TRUTH, _FIT, _RANKING):
+        sources = f"Of the {_counted(run)}, an explanation came from {shares}."
+        found.append(Finding("Nothing here was tested for truth.", sources))
+    kinds = claim_kinds(run)
+    supporting = [method for method, kind in kinds.items() if kind.aims == ("support",)]
+    found += [_support(run, method, define=method == supporting[0]) for method in supporting]
+    found += _noise(run)
+    found += _holding(run, kinds)
+    for question in (_FIT, _RANKING):
         entrants = _entrants(run, question)
         if entrants:
             found.append(_answer(run, question, entrants))
+    return found
+
+
+def _counted(run: Run) -> str:
+    """What the rates of counterfactual methods are shares of."""
+    return "recommendations" if items_explained(run) > 1 else "users"
+
+
+def _support(run: Run, method: str, define: bool) -> Finding:
+    rows = [row for row in run.explanations if isinstance(row, Explanation) and row.method == method]
+    asked = [row for row in rows if row.recommended is not None]
+    explained = [row for row in asked if row.status == "found" and row.holds is not False]
+    share = len(explained) / len(asked)
+    verdict = f"“{method}” explains {len(explained):,} of {len(asked):,} recommendations ({share:.1%})."
+
+    sentences = _falls(explained)
+    enough = _values(run, "enough_rate").get(method)
+    if enough is not None:
+        certainty = "" if any(row.evidence == "exact" for row in asked) else "probably "
+        sentences.append(f"The cited items are {certainty}enough by themselves in {enough:.1%} of its sets.")
+    thin = _values(run, "thin_rate").get(method)
+    if thin is not None:
+        sentences.append(f"The evidence is thin in {thin:.1%} of its sets.")
+    terms = (
+        "A recommendation counts as explained if it has a set that did not fail the check that its score "
+        "falls without it. The cited items are enough if, as the user's whole history, they would put it in "
+        f"the top {LIST_LENGTH} or keep its rank. Evidence is thin if few users link them to it."
+    )
+    return Finding(verdict, " ".join(sentences), terms if define else "")
+
+
+def _falls(explained: Sequence[Explanation]) -> list[str]:
+    ranks = [(row.rank, row.rank_without) for row in explained if row.rank and row.rank_without]
+    if not ranks:
+        return []
+    places = statistics.median_low(after - before for before, after in ranks)
+    fall = f"falls {places:,} {'place' if places == 1 else 'places'}" if places > 0 else "does not fall"
+    sentence = f"Without the cited items, the median one {fall}"
+    left = [after > LIST_LENGTH for before, after in ranks if before <= LIST_LENGTH]
+    if left:
+        sentence += f", and {statistics.mean(left):.1%} leave the top {LIST_LENGTH}"
+    if any(row.holds is None for row in explained):
+        sentence += ", by an unchecked estimate"
+    elif any(row.evidence == "retrained" for row in explained):
+        sentence += ", training noise included"
+    return [f"{sentence}."]
+
+
+def _noise(run: Run) -> list[Finding]:
+    """It is a property of the recommender, so it is taken from the method that had most items checked."""
+    rates = [row for row in run.metrics if (row.metric, row.cohort) == ("displaced_rate", EVERYONE) and row.n]
+    if not rates:
+        return []
+    rate = max(rates, key=lambda row: row.n)
+    return [
+        Finding(
+            f"Training noise alone displaces {rate.value:.1%} of first recommendations.",
+            "They lose first place when the model is fine-tuned with their user's history left whole, which "
+            f"is the placebo. This is among the {rate.n:,} that were checked for “{rate.method}”.",
+        )
+    ]
+
+
+def _holding(run: Run, kinds: dict[str, ClaimKind]) -> list[Finding]:
+    """A finding for each kind of claim."""
+    checked = list(dict.fromkeys(kinds[method] for method in _values(run, _HOLDING)))
+    claimed = [kind for kind in checked if kind.aims]
+    found = []
+    for kind in checked:
+        if claimed and not kind.aims:
+            silent = [method for method in _values(run, _HOLDING) if kinds[method] == kind]
+            found += [Finding(f"“{method}” found no set, so it makes no claim.") for method in silent]
+            continue
+        among = f", among the methods which claim that {kind}" if len(claimed) > 1 else ""
+        question = _Question(
+            metric=_HOLDING,
+            higher_is_better=True,
+            winner=f"holds most often{among}",
+            no_winner=f"No method wins on how often it holds{among}",
+            value=f"holds for {{}} of {_counted(run)}",
+            terms=f"Such an explanation holds if, without its set, {kind}, and the same check with the "
+            "history left whole does not show that.",
+        )
+        entrants = [entrant for entrant in _entrants(run, question) if kinds[entrant.method] == kind]
+        # A lone method that claims support has had a finding of its own.
+        if len(entrants) > 1 or kind.aims != ("support",):
+            found.append(_answer(run, question, entrants))
+    if len(claimed) > 1:
+        found.append(
+            Finding(
+                "Methods whose claims differ in kind are not ranked against each other on holding.",
+                "A weaker claim holds more easily.",
+            )
+        )
     return found
 
 
@@ -119,7 +212,7 @@ def _values(run: Run, metric: str) -> dict[str, float]:
 def _entrants(run: Run, question: _Question) -> list[_Entrant]:
     """Best first."""
     controls = glossary.controls(run) | {_POPULARITY}
-    holding = _values(run, _TRUTH.metric)
+    holding = _values(run, _HOLDING)
     entrants = []
     for method, value in _values(run, question.metric).items():
         barred = ""
@@ -128,7 +221,7 @@ def _entrants(run: Run, question: _Question) -> list[_Entrant]:
         elif question.needs_holding and method not in holding:
             barred = "not checked"
         elif question.needs_holding and holding[method] < _LEAST_SHARE_HOLDING:
-            barred = "holding for under half of users"
+            barred = f"holding for under half of {_counted(run)}"
         entrants.append(_Entrant(method, value, barred))
     return sorted(entrants, key=lambda entrant: entrant.value, reverse=question.higher_is_better)
 
@@ -145,7 +238,8 @@ def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> Find
     methods = [entrant for entrant in entrants if not entrant.method.startswith(MODEL_PREFIX)]
 
     if not contenders:
-        verdict = f"{question.no_winner}, as none is known to hold for half of the users, controls aside."
+        half = f"half of the {_counted(run)}"
+        verdict = f"{question.no_winner}, as none is known to hold for {half}, controls aside."
     elif not rivals:
         verdict = f"{question.no_winner}, as only {leader.name} qualifies."
     elif all(rival in beaten for rival in rivals):
@@ -164,7 +258,7 @@ def _answer(run: Run, question: _Question, entrants: Sequence[_Entrant]) -> Find
 
 def _introduced(question: _Question, entrant: _Entrant) -> str:
     # On truth, the value itself shows that a method seldom holds.
-    if not entrant.barred or (question is _TRUTH and entrant.barred != "a control"):
+    if not entrant.barred or (question.metric == _HOLDING and entrant.barred != "a control"):
         return entrant.name
     return f"{entrant.name} ({entrant.barred})"
 

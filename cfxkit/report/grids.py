@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 
 from cfxkit.components.records import EVERYONE, MODEL_PREFIX
 from cfxkit.report.meanings import Meaning, meanings
+from cfxkit.results.claims import claim_kinds, items_explained, unlike_claims_note
 from cfxkit.results.records import Caveat, Comparison, Explanation, Measurement, Run, is_accuracy
 
 if TYPE_CHECKING:
@@ -80,19 +81,20 @@ def grids_by_section(run: Run) -> dict[str, list[Grid]]:
         row for row in others if row.method not in set_methods and not _HEAD_OR_TAIL.fullmatch(row.metric)
     ]
 
-    def by_cohort(name: str, title: str, rows: list[Measurement]) -> list[Grid]:
+    def by_cohort(name: str, title: str, rows: list[Measurement], notes: Sequence[str] = ()) -> list[Grid]:
         grids = []
         for cohort in cohorts:
             members = [row for row in rows if row.cohort == cohort]
             if members:
                 heading = f"{title.format(cohort).capitalize()} ({max(row.n for row in members):,})"
                 file_name = f"{name}-{slug(cohort, cohorts)}"
-                grids.append(grid_of(file_name, heading, members, run.comparisons, run.caveats, described))
+                grid = grid_of(file_name, heading, members, run.comparisons, run.caveats, described)
+                grids.append(evolve(grid, key=[*grid.key, *notes]))
         return grids
 
     sections: dict[str, list[Grid]] = {
         "accuracy": [],
-        "methods": by_cohort("methods", "{} users", of_sets)
+        "methods": by_cohort("methods", "{} users", of_sets, _notes_on_sets(run))
         + by_cohort("rankings", "rankings, {} users", of_rankings),
         "tail": [],
         "cost": [grid for grid in (_time_grid(run), _llm_grid(run)) if grid.columns],
@@ -102,6 +104,17 @@ def grids_by_section(run: Run) -> dict[str, list[Grid]]:
     if tail:
         sections["tail"].append(grid_of("head-and-tail", "Head and tail", tail, run.comparisons))
     return sections
+
+
+def _notes_on_sets(run: Run) -> list[str]:
+    notes = []
+    top = items_explained(run)
+    if top > 1:
+        notes.append(f"Each user counts once, with the mean over that user's top {top} recommendations.")
+    unlike = unlike_claims_note(claim_kinds(run).items())
+    if unlike:
+        notes.append(unlike)
+    return notes
 
 
 def comparison_grids(comparison: "RunComparison") -> list[Grid]:
@@ -134,16 +147,13 @@ def grid_of(
 ) -> Grid:
     """Metrics down the side, methods across. `described` has the plugins' descriptions of their metrics."""
     shown = {(row.method, row.cohort, row.metric) for row in rows if row.value is not None}
-    marks = {}
-    key = [INTERVALS]
-    baselines = []
-    for test in defined_tests(comparisons):
-        if (test.method, test.cohort, test.metric) in shown and is_significant(test):
-            marks[test.method, test.cohort, test.metric] = "*"
-            baselines.append(test.baseline)
-    if baselines:
-        names = " or ".join(distinct(baselines))
-        key.append(f"* differs from {names} in a test paired by user (p < {SIGNIFICANCE}).")
+    significant = [
+        test
+        for test in defined_tests(comparisons)
+        if (test.method, test.cohort, test.metric) in shown and is_significant(test)
+    ]
+    marks = {(test.method, test.cohort, test.metric): "*" for test in significant}
+    key = [INTERVALS, *_significance_key(significant)]
     for caveat in caveats:
         if (caveat.method, caveat.cohort, caveat.metric) in shown:
             marks[caveat.method, caveat.cohort, caveat.metric] = "†"
@@ -167,6 +177,20 @@ def grid_of(
             "by the recommender's scores or by popularity."
         )
     return Grid(name, title, columns, table, key=distinct(key), meanings=meanings(metrics, described or {}))
+
+
+def _significance_key(tests: Sequence[Comparison]) -> list[str]:
+    """Where marks refer to several baselines, it says which mark refers to which."""
+    paired = f"in a test paired by user (p < {SIGNIFICANCE})."
+    baselines = distinct(test.baseline for test in tests)
+    if len(baselines) == 1:
+        return [f"* differs from {baselines[0]} {paired}"]
+    lines = []
+    for baseline in baselines:
+        methods = ", ".join(distinct(test.method for test in tests if test.baseline == baseline))
+        metrics = ", ".join(distinct(test.metric for test in tests if test.baseline == baseline))
+        lines.append(f"* for {methods} on {metrics} differs from {baseline} {paired}")
+    return lines
 
 
 def defined_tests(comparisons: Iterable[Comparison]) -> list[Comparison]:

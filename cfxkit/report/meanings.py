@@ -16,30 +16,57 @@ class Meaning:
     """Empty where neither direction is known to be better."""
 
 
-# By a metric's name less its cutoff. Rates are shares of all the users who were asked about.
+# By a metric's name less its cutoff.
 _OF_CORE: dict[str, tuple[Direction, str]] = {
-    "found_rate": ("higher", "The share of users for whom the method gave a set or a usable ranking."),
+    "found_rate": (
+        "higher",
+        "The share of recommendations for which the method gave a set, or of users for whom it gave a usable "
+        "ranking.",
+    ),
     "size": ("lower", "The mean number of items in a set."),
     "caused_rate": (
         "higher",
-        "The share of users whose explanation holds: it is true, and the replacement does not also overtake "
-        "the recommendation under the placebo.",
+        "The share of recommendations whose explanation holds: what it claims happens without the set, and "
+        "does not happen under the placebo, which is the same check with the history left whole.",
     ),
     "true_rate": (
         "higher",
-        "The share of users whose explanation is true: without the set, the replacement overtakes the "
-        "recommendation. Noise in training can do that by itself, so this is a weaker test than holding.",
+        "The share of recommendations whose explanation is true: what it claims happens without the set. "
+        "Noise in training can do that by itself, so this is a weaker test than holding.",
     ),
-    "top1_rate": ("higher", "The share of users for whom, without the set, the replacement comes first."),
+    "top1_rate": (
+        "higher",
+        "The share of recommendations for which, without the set, the replacement comes first, leaving aside "
+        "the items that were already above the recommendation.",
+    ),
     "placebo_rate": (
         "lower",
-        "The share of users for whom the replacement overtakes the recommendation under the placebo, which "
-        "is the same check with their history left whole.",
+        "The share of recommendations for which what is claimed happens under the placebo.",
     ),
     "random_rate": (
         "lower",
-        "The share of users for whom the replacement overtakes the recommendation once a random set of the "
-        "same size is removed.",
+        "The share of recommendations for which what is claimed happens once a random set of the same size "
+        "is removed.",
+    ),
+    "displaced_rate": (
+        "lower",
+        "The share of first items that the placebo alone moves out of first place, among those whose set was "
+        "checked by fine-tuning. It measures the recommender's training noise, and not the method.",
+    ),
+    "rank_fell_rate": (
+        "higher",
+        "Among sets that claim support, the share without which the recommendation ranks lower than it does "
+        "with the history left whole.",
+    ),
+    "enough_rate": (
+        "higher",
+        "Among sets that claim support, the share that are enough: as the user's whole history, they would "
+        "put the recommendation in the top 10, or at its own rank if that is further down.",
+    ),
+    "thin_rate": (
+        "lower",
+        "Among sets that claim support, the share whose evidence is thin: few users have both the "
+        "recommendation and a cited item.",
     ),
     "hr": ("higher", "Hit rate: the share of test items that rank in the top {k}."),
     "hit": ("higher", "The share of users who have one of their test items in the top {k}."),

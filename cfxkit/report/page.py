@@ -20,10 +20,12 @@ from cfxkit.report.position_figures import position_plots
 from cfxkit.report.ranking_figures import trajectory_plots
 from cfxkit.report.search_index import search_index
 from cfxkit.report.set_figures import popularity_plots, size_plots, truth_plots
+from cfxkit.results.claims import claim_kinds, items_explained
 from cfxkit.results.records import Explanation, ReasonExplanation, Run
 from cfxkit.results.wording import dropped_lines
 
 _SAMPLE_USERS = 8
+_SAMPLE_LISTS = 2
 
 
 def _asset(name: str) -> str:
@@ -35,7 +37,10 @@ def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | Non
     script = _asset("search.js")
     grids = grids_by_section(run)
     outcomes = set(map(summary.outcome_of, run.explanations))
+    top = items_explained(run)
     return _template().render(
+        top=top,
+        aims={aim for kind in claim_kinds(run).values() for aim in kind.aims},
         manifest=run.manifest,
         style=_asset("style.css"),
         script=script,
@@ -51,7 +56,8 @@ def render_report(run: Run, data: Dataset, plots: Mapping[str, list[Plot]] | Non
         cohorts=glossary.cohorts(run),
         recommender=glossary.recommender(run),
         plots=plots or plots_by_section(run, data),
-        samples=summary.sample_explanations(run, _SAMPLE_USERS),
+        samples=summary.sample_explanations(run, max(_SAMPLE_LISTS, _SAMPLE_USERS // top)),
+        under_headings=lambda rows: summary.under_headings(rows, top, data),
         index=search_index(run, data),
         outcome_of=summary.outcome_of,
         outcomes={name: text for name, text in summary.OUTCOMES.items() if name in outcomes},

@@ -1,7 +1,7 @@
 """Where in users' histories sets come from: Figure 2 of the LLM-filtered ACCENT paper."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -35,6 +35,7 @@ def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str
         }
         # Popularity is negated, so that sorting puts the most popular item first.
         histories = {user: np.sort(-popularity[data.train.of(user)]) for user in groups}
+        # By method and user, a point for each set.
         points: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
             if not row.removed:
@@ -45,12 +46,17 @@ def group_points(explanations: Sequence[Explanation], data: Dataset) -> dict[str
             first = history.searchsorted(removed, "left")
             last = history.searchsorted(removed, "right") - 1
             position = (first + last).sum() / 2 / len(removed) / max(len(history) - 1, 1)
-            points[row.method][groups[user]].append((position, -removed.sum() / len(removed)))
-        panels[cohort] = {
-            method: np.array([np.mean(by_group[group], 0) for group in sorted(by_group)])
-            for method, by_group in points.items()
-        }
+            points[row.method][user].append((position, -removed.sum() / len(removed)))
+        panels[cohort] = {method: _group_means(by_user, groups) for method, by_user in points.items()}
     return panels
+
+
+def _group_means(by_user: Mapping[int, Sequence[tuple[float, float]]], groups: Mapping[int, int]) -> Floats:
+    """Each user counts once."""
+    by_group = defaultdict(list)
+    for user, points in by_user.items():
+        by_group[groups[user]].append(np.mean(points, 0))
+    return np.array([np.mean(by_group[group], 0) for group in sorted(by_group)])
 
 
 def position_plots(explanations: Sequence[Explanation], data: Dataset) -> list[Plot]:

@@ -2,57 +2,70 @@
 
 import base64
 import gzip
-from collections import defaultdict
+import re
 from collections.abc import Sequence
 
 import msgspec
 from attrs import frozen
 
 from cfxkit.data.dataset import Dataset
-from cfxkit.report.citations import Citation, citations
-from cfxkit.report.summary import filter_lines, outcome_of
+from cfxkit.report.citations import citations
+from cfxkit.report.summary import explanations_by_user, filter_lines, outcome_of, under_headings
+from cfxkit.results.claims import items_explained
 from cfxkit.results.records import Explanation, ReasonExplanation, Run
 
-_MOST_TEXT_BYTES = 40_000_000
+_MOST_EXPLANATIONS = 250_000
+_MOST_JSON_BYTES = 40_000_000
 _MOST_PACKED_BYTES = 6_000_000
+# Sentences are cut at the names of items, as those and the words between them recur.
+_NAME = re.compile(r"(“[^“”]*”|item \w+)")
 
 
 @frozen
 class SearchIndex:
     packed: str
-    """Base64 of gzipped JSON with two lists.
+    """Base64 of gzipped JSON. `phrases` has each piece of text once, and all numbers are positions in it.
 
-    `cited` has each item and reason once, as {shown, words}. `users` has [ID, cohort, explanations], where an
-    explanation is [method, outcome, text, notes, [[heading, positions in `cited`], ...]].
+    `cited` has [phrase, words to search in] for each item and reason. `users` has [ID, cohort, explanations],
+    where an explanation is [heading, method, outcome, [parts of its text], [notes], groups], and each of the
+    groups is [its heading, [what it cites]].
     """
     users: int
 
 
 def search_index(run: Run, data: Dataset) -> SearchIndex:
     """Of a run that is too large, an even sample of the users."""
-    by_user: dict[str, list[Explanation | ReasonExplanation]] = defaultdict(list)
-    for row in run.explanations:
-        by_user[row.user].append(row)
-    users = list(by_user.values())
-    step = 1 + sum(len(row.text) for row in run.explanations) // _MOST_TEXT_BYTES
+    users = list(explanations_by_user(run).values())
+    step = 1 + len(run.explanations) // _MOST_EXPLANATIONS
     while True:
         sample = users[::step]
-        packed = gzip.compress(_as_json(sample, data), compresslevel=4, mtime=0)
-        if len(packed) <= _MOST_PACKED_BYTES or step >= len(users):
+        unpacked = _as_json(sample, items_explained(run), data)
+        packed = gzip.compress(unpacked, compresslevel=4, mtime=0)
+        excess = max(len(packed) / _MOST_PACKED_BYTES, len(unpacked) / _MOST_JSON_BYTES)
+        if excess <= 1 or step >= len(users):
             return SearchIndex(base64.b64encode(packed).decode(), len(sample))
-        step = max(step + 1, step * len(packed) // _MOST_PACKED_BYTES)
+        step = max(step + 1, int(step * excess))
 
 
-def _as_json(users: Sequence[Sequence[Explanation | ReasonExplanation]], data: Dataset) -> bytes:
-    positions: dict[Citation, int] = {}
+def _as_json(users: Sequence[Sequence[Explanation | ReasonExplanation]], top: int, data: Dataset) -> bytes:
+    phrases: dict[str, int] = {}
+    words: dict[int, str] = {}
+
+    def position(phrase: str) -> int:
+        return phrases.setdefault(phrase, len(phrases))
+
+    def entry(heading: str, row: Explanation | ReasonExplanation) -> list[object]:
+        groups = []
+        for name, cited in citations(row, data).items():
+            positions = [position(citation.shown) for citation in cited]
+            words.update(zip(positions, [citation.words for citation in cited], strict=True))
+            groups.append([position(name), positions])
+        parts = [position(part) for part in _NAME.split(row.text) if part]
+        notes = [position(line) for line in filter_lines(row, data)]
+        return [position(heading), position(row.method), position(outcome_of(row)), parts, notes, groups]
+
     entries = []
     for rows in users:
-        explanations = []
-        for row in rows:
-            groups = [
-                [heading, [positions.setdefault(citation, len(positions)) for citation in cited]]
-                for heading, cited in citations(row, data).items()
-            ]
-            explanations.append([row.method, outcome_of(row), row.text, filter_lines(row, data), groups])
-        entries.append([rows[0].user, rows[0].cohort, explanations])
-    return msgspec.json.encode({"cited": list(positions), "users": entries})
+        listed = [entry(heading, row) for heading, group in under_headings(rows, top, data) for row in group]
+        entries.append([rows[0].user, rows[0].cohort, listed])
+    return msgspec.json.encode({"phrases": list(phrases), "cited": list(words.items()), "users": entries})

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,8 @@ from cfxkit.components.records import EVERYONE
 from cfxkit.data.dataset import Dataset
 from cfxkit.report.canvas import COLOURS, GREY, Legend, Plot, draw, styles
 from cfxkit.report.grids import distinct, slug
-from cfxkit.results.records import Explanation, Run
+from cfxkit.results.claims import claim_kinds
+from cfxkit.results.records import Explanation, Measurement, Run
 
 _TRUTH = {
     "caused_rate": "Holds",
@@ -23,42 +25,49 @@ _TRUTH = {
 
 
 def truth_plots(run: Run) -> list[Plot]:
-    rates = {
-        (row.method, row.metric): row
-        for row in run.metrics
-        if row.cohort == EVERYONE and row.metric in _TRUTH and row.n
-    }
-    if not rates:
-        return []
-    methods = distinct(method for method, _ in rates)
-    metrics = distinct(metric for _, metric in rates)
+    """One for each kind of claim."""
+    kinds = claim_kinds(run)
+    by_kind = defaultdict(list)
+    for row in run.metrics:
+        if row.cohort == EVERYONE and row.metric in _TRUTH and row.n:
+            by_kind[kinds[row.method]].append(row)
+    plots = []
+    for number, (kind, rows) in enumerate(by_kind.items(), 1):
+        name = "truth" if number == 1 else f"truth-{number}"
+        plots.append(_truth_plot(name, str(kind), rows))
+    return plots
+
+
+def _truth_plot(name: str, claim: str, rates: Sequence[Measurement]) -> Plot:
+    methods = distinct(row.method for row in rates)
+    metrics = distinct(row.metric for row in rates)
+    marks = dict(zip(_TRUTH, styles(), strict=False))
 
     def paint(axes: Axes) -> Legend:
         legend = []
-        for offset, metric, style in zip(
-            np.linspace(-0.27, 0.27, len(metrics)), metrics, styles(), strict=False
-        ):
-            rows = [rates[method, metric] for method in methods]
-            places = np.arange(len(methods)) + offset
+        for offset, metric in zip(np.linspace(-0.27, 0.27, len(metrics)), metrics, strict=True):
+            style = marks[metric]
+            rows = [row for row in rates if row.metric == metric]
+            places = np.array([methods.index(row.method) for row in rows]) + offset
             value, low, high = np.array([[row.value, row.low, row.high] for row in rows], float).T
             axes.hlines(places, low, high, style["color"])
             legend.append((axes.plot(value, places, linestyle="", clip_on=False, **style)[0], _TRUTH[metric]))
         for between in range(1, len(methods)):
             axes.axhline(between - 0.5, color="#d5dae1", linewidth=0.8)
-        axes.set(xlim=(0, 1), xlabel="Share of users, with 95% interval")
+        axes.set(xlim=(0, 1), xlabel="Share of recommendations, with 95% interval")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         return legend
 
-    description = "For each method, how often its sets flip the recommendation, beside the controls"
+    description = f"For each method, how often {claim} without its set, beside the controls"
     keys = [_TRUTH[metric] for metric in metrics]
-    return [draw("truth", description, paint, methods, 0.72, keys, "Truth beside its controls")]
+    return draw(name, description, paint, methods, 0.72, keys, claim.capitalize())
 
 
 def size_plots(rows: Sequence[Explanation]) -> list[Plot]:
     sizes = defaultdict(list)
     for row in rows:
-        if row.removed:
-            sizes[row.method].append(len(row.removed))
+        if row.removed or row.added:
+            sizes[row.method].append(len(row.removed) + len(row.added))
 
     def paint(axes: Axes) -> Legend:
         _boxes(axes, list(sizes.values()), [COLOURS[0]] * len(sizes))
@@ -81,20 +90,21 @@ def popularity_spreads(rows: Sequence[Explanation], data: Dataset) -> list[tuple
     """For histories, recommendations and each method's sets: each user's mean popularity."""
     popularity = data.popularity.tolist()
     index = data.item_index
-    advised = {
-        data.user_index[row.user]: popularity[index[row.recommended]]
-        for row in rows
-        if row.recommended is not None
-    }
-    sets = defaultdict(list)
+    # By user, each recommendation once, however many methods explain it.
+    advised: dict[str, dict[str, float]] = defaultdict(dict)
+    sets: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
+        if row.recommended is not None:
+            advised[row.user][row.recommended] = popularity[index[row.recommended]]
         if row.removed:
-            sets[row.method].append(sum(popularity[index[item]] for item in row.removed) / len(row.removed))
-    shared = [
-        ("Histories", data.history_popularity[list(advised)].tolist()),
-        ("Recommendations", list(advised.values())),
+            sets[row.method][row.user].append(fmean([popularity[index[item]] for item in row.removed]))
+    if not advised:
+        return []
+    return [
+        ("Histories", data.history_popularity[[data.user_index[user] for user in advised]].tolist()),
+        ("Recommendations", [fmean(items.values()) for items in advised.values()]),
+        *((method, list(map(fmean, by_user.values()))) for method, by_user in sets.items()),
     ]
-    return [*shared, *sets.items()] if advised else []
 
 
 def popularity_plots(rows: Sequence[Explanation], data: Dataset) -> list[Plot]:

@@ -1,8 +1,10 @@
 """A run's results in sentences, the same in the terminal and in the report."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from cfxkit.data.dataset import Dataset
+from cfxkit.results.claims import items_explained
 from cfxkit.results.records import Explanation, ReasonExplanation, Run, is_accuracy
 
 OUTCOMES = {
@@ -10,9 +12,9 @@ OUTCOMES = {
     "fails its check": "The method proposed a set, but its claim did not pass the check.",
     "unchecked": "The method gave a set that was not checked, or that claims no change.",
     "ranked": "The method chose reasons and ranked the candidates.",
-    "no explanation": "The method gave no answer for this user.",
+    "no explanation": "The method gave no answer.",
     "no recommendation": "The model has nothing to recommend to this user, so there is nothing to explain.",
-    "error": "The method failed for this user.",
+    "error": "The method failed.",
 }
 
 
@@ -29,14 +31,22 @@ def outcome_of(row: Explanation | ReasonExplanation) -> str:
 
 
 def outcome_lines(run: Run) -> dict[str, str]:
-    """By method, how many of all the users had each outcome."""
+    """By method, how many of all its answers had each outcome."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in run.explanations:
         counts[row.method][outcome_of(row)] += 1
-    return {
-        method: ", ".join(f"{outcome} {counted[outcome]:,}" for outcome in OUTCOMES if outcome in counted)
-        for method, counted in counts.items()
-    }
+    units = _units(run)
+    lines = {}
+    for method, counted in counts.items():
+        listed = ", ".join(f"{outcome} {counted[outcome]:,}" for outcome in OUTCOMES if outcome in counted)
+        lines[method] = f"{units[method].capitalize()} by outcome: {listed}."
+    return lines
+
+
+def _units(run: Run) -> dict[str, str]:
+    """By method, what it has one answer for each of."""
+    of_sets = "recommendations" if items_explained(run) > 1 else "users"
+    return {row.method: of_sets if isinstance(row, Explanation) else "users" for row in run.explanations}
 
 
 def missing_accuracy(run: Run) -> str | None:
@@ -77,15 +87,49 @@ def warnings(run: Run) -> list[str]:
     return lines + _failure_lines(run)
 
 
+def explanations_by_user(run: Run) -> dict[str, list[Explanation | ReasonExplanation]]:
+    by_user = defaultdict(list)
+    for row in run.explanations:
+        by_user[row.user].append(row)
+    return by_user
+
+
+def under_headings(
+    rows: Sequence[Explanation | ReasonExplanation], top: int, data: Dataset
+) -> list[tuple[str, list[Explanation | ReasonExplanation]]]:
+    """One user's explanations, by item of the list from the first down. One item needs no heading."""
+    if top == 1:
+        return [("", list(rows))]
+    by_item: dict[tuple[int, int], list[Explanation | ReasonExplanation]] = defaultdict(list)
+    others = []
+    for row in rows:
+        if isinstance(row, Explanation) and row.recommended is not None:
+            by_item[row.rank or 1, data.item_index[row.recommended]].append(row)
+        else:
+            others.append(row)
+    groups = [
+        (f"{rank}. {data.title(item) or data.label(item)}", by_item[rank, item])
+        for rank, item in sorted(by_item, key=lambda key: key[0])
+    ]
+    if others:
+        groups.append(("The list as a whole", others))
+    return groups
+
+
 def sample_explanations(run: Run, users: int) -> dict[str, list[Explanation | ReasonExplanation]]:
-    """By user, each method's explanation, for a sample in which outcomes are about as common as in the run.
+    """By user, all their explanations, for a sample in which outcomes are about as common as in the run.
 
     The users are sorted by their outcomes, and the middle one of each equal part is taken.
     """
-    by_user: dict[str, list[Explanation | ReasonExplanation]] = defaultdict(list)
-    for row in run.explanations:
-        by_user[row.user].append(row)
-    ordered = sorted(by_user, key=lambda user: [outcome_of(row) for row in by_user[user]])
+    by_user = explanations_by_user(run)
+
+    def outcomes(user: str) -> list[list[str]]:
+        by_method = defaultdict(list)
+        for row in by_user[user]:
+            by_method[row.method].append(outcome_of(row))
+        return [sorted(found) for found in by_method.values()]
+
+    ordered = sorted(by_user, key=outcomes)
     count = min(users, len(ordered))
     chosen = {ordered[int((part + 0.5) * len(ordered) / count)] for part in range(count)}
     return {user: rows for user, rows in by_user.items() if user in chosen}
@@ -118,8 +162,10 @@ def llm_lines(run: Run) -> list[str]:
 
 def _failure_lines(run: Run) -> list[str]:
     failed = [row for row in run.explanations if row.status == "error"]
+    counts = Counter(row.method for row in failed)
+    units = _units(run)
     return [
-        f"{method} failed for {sum(row.method == method for row in failed):,} of the users, who count as "
-        f"unexplained. The same command tries them again. User {example.user}: {example.text}"
+        f"{method} failed for {counts[method]:,} of the {units[method]}, which count as unexplained. "
+        f"The same command tries them again. User {example.user}: {example.text}"
         for method, example in {row.method: row for row in failed}.items()
     ]

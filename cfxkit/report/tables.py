@@ -7,11 +7,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
+import msgspec
 
+from cfxkit.data.dataset import Dataset
 from cfxkit.report.grids import Cell, Grid, defined_tests
-from cfxkit.results.records import Comparison, Explanation, Run
+from cfxkit.results.records import Comparison, Explanation, ReasonExplanation, Run
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_EXPLANATION_COLUMNS = ["method", "user", "cohort", "status", "evidence", "holds", "size", "text"]
+_SET_COLUMNS = [
+    *("rank", "recommended", "recommended_title", "aim", "removed", "removed_titles", "importance", "added"),
+    *("replacement", "leave_top", "leaving", "rank_without", "rank_alone", "enough", "thin", "cited"),
+]
+_REASON_COLUMNS = ["reasons", "ranking"]
 _TEX_COLUMNS = 4
 _LONGEST_TEX_WORD = 11
 _TEX_FRAGMENT = re.compile(r"[^\W_]{1,8}[\W_]?|.")
@@ -119,14 +127,30 @@ def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
     return as_csv(list(attrs.fields_dict(Comparison)), map(attrs.astuple, defined_tests(comparisons)))
 
 
-def explanations_csv(run: Run) -> str:
-    header = ["method", "user", "cohort", "status", "evidence", "holds", "size", "text"]
-    rows = []
-    for row in run.explanations:
-        check: list[Any]
-        if isinstance(row, Explanation):
-            check = [row.evidence, row.holds, len(row.removed)]
-        else:
-            check = ["", "", len(row.reasons)]
-        rows.append([row.method, row.user, row.cohort, row.status, *check, row.text])
-    return as_csv(header, rows)
+def explanations_csv(run: Run, data: Dataset) -> str:
+    """A list or a table goes into its cell as JSON, which never starts a formula and keeps any ID whole."""
+    header = list(_EXPLANATION_COLUMNS)
+    if any(isinstance(row, Explanation) for row in run.explanations):
+        header += _SET_COLUMNS
+    if any(isinstance(row, ReasonExplanation) for row in run.explanations):
+        header += _REASON_COLUMNS
+    rows = (_fields(row, data) for row in run.explanations)
+    return as_csv(header, ([_cell(fields.get(name)) for name in header] for fields in rows))
+
+
+def _fields(row: Explanation | ReasonExplanation, data: Dataset) -> dict[str, Any]:
+    fields = attrs.asdict(row, recurse=False)
+    if isinstance(row, ReasonExplanation):
+        fields["size"] = len(row.reasons)
+        if row.status != "found":
+            fields["ranking"] = []  # it is only the candidates' random order
+        return fields
+    fields["size"] = len(row.removed) + len(row.added)
+    fields["removed_titles"] = [data.title(data.item_index[item]) for item in row.removed]
+    if row.recommended is not None:
+        fields["recommended_title"] = data.title(data.item_index[row.recommended])
+    return fields
+
+
+def _cell(value: Any) -> Any:
+    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value

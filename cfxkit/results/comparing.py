@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from cfxkit.base.errors import InputError
 from cfxkit.components.records import EVERYONE, MODEL_PREFIX
+from cfxkit.results.claims import ClaimKind, claim_kinds, comparable, items_explained, unlike_claims_note
 from cfxkit.results.folder import as_run
 from cfxkit.results.records import Comparison, Measurement, Run, is_accuracy
 from cfxkit.results.statistics import Resampler, compare_users
@@ -27,7 +28,10 @@ class RunComparison:
     metrics: list[Measurement]
     """Plain means over the shared users, and each recommender's accuracy as its own run measured it."""
     comparisons: list[Comparison]
-    """Each method of a later run against its namesake in the first run, or else the first's baseline."""
+    """Each method of a later run against its namesake in the first run, or else the first's baseline.
+
+    On holding, only methods that make the same kind of claim are tested against each other.
+    """
     notes: list[str]
     meanings: dict[str, str]
     """By metric, its plugin's description of it."""
@@ -55,10 +59,11 @@ def compare(runs: Sequence[Run | str | os.PathLike[str]]) -> RunComparison:
                 estimate = resampler.interval(counted)
                 metrics.append(Measurement(f"{label}/{method}", EVERYONE, metric, *estimate, len(counted)))
 
+    kinds = [claim_kinds(run) for run in opened]
     comparisons = []
-    for label, run_columns in zip(labels[1:], columns[1:], strict=True):
+    for label, run_columns, run_kinds in zip(labels[1:], columns[1:], kinds[1:], strict=True):
         for (method, metric), values in run_columns.items():
-            other = _counterpart(method, metric, opened[0], list(columns[0]))
+            other = _counterpart(method, metric, run_kinds[method], opened[0], kinds[0])
             if other is None:
                 continue
             names = f"{label}/{method}", f"{labels[0]}/{other}"
@@ -66,15 +71,35 @@ def compare(runs: Sequence[Run | str | os.PathLike[str]]) -> RunComparison:
             if test:
                 comparisons.append(test)
 
-    notes = ["Metrics that are no mean over users, such as pds and pjs, are only in each run's own report."]
-    if len({run.manifest["data_hashes"]["prepared"] for run in opened}) > 1:
-        notes.append(
-            "The runs' data differ. Users are paired by their IDs, which must mean the same in each."
-        )
     meanings = {}
     for run in opened:
         meanings.update(run.manifest["meanings"])
+    notes = _notes(opened, labels, kinds)
     return RunComparison(labels, len(shared), _differences(opened), metrics, comparisons, notes, meanings)
+
+
+def _notes(runs: Sequence[Run], labels: Sequence[str], kinds: Sequence[Mapping[str, ClaimKind]]) -> list[str]:
+    notes = ["Metrics that are no mean over users, such as pds and pjs, are only in each run's own report."]
+    unlike = unlike_claims_note(
+        (f"{label}/{method}", kind)
+        for label, run_kinds in zip(labels, kinds, strict=True)
+        for method, kind in run_kinds.items()
+    )
+    if unlike:
+        notes.append(unlike)
+    tops = [items_explained(run) for run in runs]
+    if len(set(tops)) > 1:
+        by_run = ", ".join(f"{top} in {label}" for label, top in zip(labels, tops, strict=True))
+        notes.append(
+            f"The runs differ in how many of each user's items they explain: top is {by_run}. A user's "
+            "values are means over different items, which can cause a difference by itself. "
+            "Give the runs the same top under [explain] to compare their methods."
+        )
+    if len({run.manifest["data_hashes"]["prepared"] for run in runs}) > 1:
+        notes.append(
+            "The runs' data differ. Users are paired by their IDs, which must mean the same in each."
+        )
+    return notes
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:
@@ -82,14 +107,21 @@ def _labels(runs: Sequence[Run]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name}#{at}" for at, name in enumerate(names, 1)]
 
 
-def _counterpart(method: str, metric: str, first: Run, keys: Sequence[tuple[str, str]]) -> str | None:
-    if any(method == known for known, _ in keys):
-        return method if (method, metric) in keys else None
+def _counterpart(
+    method: str, metric: str, kind: ClaimKind, first: Run, first_kinds: Mapping[str, ClaimKind]
+) -> str | None:
+    keys = first.by_user.columns
     peers = [
         peer
         for peer, name in keys
-        if name == metric and peer.startswith(MODEL_PREFIX) == method.startswith(MODEL_PREFIX)
+        if name == metric
+        and peer.startswith(MODEL_PREFIX) == method.startswith(MODEL_PREFIX)
+        and comparable(metric, kind, first_kinds[peer])
     ]
+    if any(method == known for known, _ in keys):
+        return method if method in peers else None
+    alike = [peer for peer in peers if first_kinds[peer] == kind]
+    peers = alike or peers
     baseline = first.manifest["config"]["evaluate"]["baseline"]
     return baseline if baseline in peers else next(iter(peers), None)
 
@@ -108,4 +140,5 @@ def _differences(runs: Sequence[Run]) -> dict[str, list[Any]]:
                 [value.get("use", "given") if isinstance(value, Mapping) else value for value in values],
             )
 
-    return dict(walk("", [run.manifest["config"] for run in runs]))
+    configs = [{"explain": {"top": items_explained(run)}} | run.manifest["config"] for run in runs]
+    return dict(walk("", configs))

@@ -14,6 +14,7 @@ from cfxkit.components.context import Context
 from cfxkit.components.records import EVERYONE
 from cfxkit.engine import guards
 from cfxkit.pipeline.component import Component
+from cfxkit.results.claims import ClaimKind, comparable
 from cfxkit.results.records import Caveat, Comparison, Measurement
 from cfxkit.results.statistics import Resampler, Summary, only_mean, paired_test
 
@@ -60,6 +61,7 @@ class Metric:
 class Entry:
     metrics: Mapping[str, Metric]
     baseline: str
+    claim: ClaimKind = field(factory=ClaimKind)
 
 
 @frozen
@@ -112,10 +114,18 @@ def measure(entries: Mapping[str, Entry], cohorts: Mapping[int, str], seed: int)
         for method, entry in entries.items():
             for name, metric in entry.metrics.items():
                 _measure_one(board, resampler, metric, users, (method, cohort, name))
-                other = entries[entry.baseline].metrics.get(name)
-                if other and method != entry.baseline:
-                    _compare(board, resampler, metric, other, users, (method, entry.baseline, cohort, name))
+                baseline = _baseline(entries, entry, name)
+                other = entries[baseline].metrics.get(name)
+                if other and method != baseline:
+                    _compare(board, resampler, metric, other, users, (method, baseline, cohort, name))
     return board
+
+
+def _baseline(entries: Mapping[str, Entry], entry: Entry, metric: str) -> str:
+    """Where the baseline's claim rules a test out, the first method that makes the same kind of claim."""
+    if comparable(metric, entry.claim, entries[entry.baseline].claim):
+        return entry.baseline
+    return next(method for method, peer in entries.items() if peer.claim == entry.claim)
 
 
 def _measure_one(

@@ -9,6 +9,7 @@ from cfxkit.components.context import Context
 from cfxkit.components.records import Outcome, Verdict
 from cfxkit.engine.metrics.scoreboard import Entry, Metric, plugin_metric
 from cfxkit.pipeline.spec import Evaluation, Pipeline
+from cfxkit.results.claims import ClaimKind
 
 
 def score_sets(
@@ -27,7 +28,8 @@ def score_sets(
         for component in pipeline.evaluate.metrics_for(pipeline.methods[name]):
             counted = advised if component.registration.kind == "quality-metric" else found
             metrics[component.label] = plugin_metric(component, counted, context)
-        entries[name] = Entry(metrics, pipeline.baseline_for(name))
+        claim = ClaimKind.of(outcome.claim for outcome in found)
+        entries[name] = Entry(metrics, pipeline.baseline_for(name), claim)
     return entries
 
 

@@ -14,7 +14,7 @@ const count = document.getElementById("count");
 const more = document.getElementById("more");
 let loading;
 let latestSearch = 0;
-let found = { users: [], cited: [], hits: new Set() };
+let found = { users: [], phrases: [], hits: new Set() };
 
 function wordsOf(text) {
   const plain = text
@@ -30,11 +30,11 @@ async function unpack() {
   const bytes = new Uint8Array(packed.length).map((_, at) => packed.charCodeAt(at));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const index = await new Response(stream).json();
-  for (const citation of index.cited) {
+  index.cited = index.cited.map(([at, words]) => {
     // Both "schindlers" and "schindler" find "Schindler's List".
-    const joined = wordsOf(citation.words.replace(APOSTROPHES, ""));
-    citation.wordSet = new Set([...joined, ...wordsOf(citation.words)]);
-  }
+    const joined = wordsOf(words.replace(APOSTROPHES, ""));
+    return { at, words, wordSet: new Set([...joined, ...wordsOf(words)]) };
+  });
   return index;
 }
 
@@ -42,9 +42,9 @@ async function unpack() {
 function hitsFor(query, cited) {
   const words = wordsOf(query.replace(APOSTROPHES, ""));
   const hits = new Set();
-  cited.forEach((citation, at) => {
+  cited.forEach((citation) => {
     const matches = words.length ? words.every((word) => citation.wordSet.has(word)) : citation.words.includes(query);
-    if (matches) hits.add(at);
+    if (matches) hits.add(citation.at);
   });
   return hits;
 }
@@ -58,31 +58,39 @@ function add(parent, tag, text, className) {
 
 // Where the sentence leaves something out, a list of everything follows it. It is open if the match is in there.
 function addCitations(parent, text, groups) {
-  const unnamed = groups.flatMap(([, positions]) => positions).filter((at) => !text.includes(found.cited[at].shown));
+  const unnamed = groups.flatMap(([, positions]) => positions).filter((at) => !text.includes(found.phrases[at]));
   if (!unnamed.length) return;
   const details = add(parent, "details", "", "note");
   details.open = unnamed.some((at) => found.hits.has(at));
   add(details, "summary", "All items and reasons");
   for (const [heading, positions] of groups) {
-    const line = add(details, "div", `${heading}: `);
+    const line = add(details, "div", `${found.phrases[heading]}: `);
     positions.forEach((at, place) => {
       if (place > 0) line.append(", ");
-      add(line, found.hits.has(at) ? "mark" : "span", found.cited[at].shown);
+      add(line, found.hits.has(at) ? "mark" : "span", found.phrases[at]);
     });
   }
 }
 
 function showMore() {
+  const { phrases } = found;
   const shown = results.querySelectorAll("h3").length;
   for (const [user, cohort, explanations] of found.users.slice(shown, shown + USERS_PER_PAGE)) {
     add(results, "h3", cohort === "all" ? `User ${user}` : `User ${user} (${cohort})`);
-    const list = add(results, "dl", "");
-    for (const [method, outcome, text, notes, groups] of explanations) {
-      const tag = add(add(list, "dt", method), "span", outcome, "tag");
-      tag.dataset.kind = outcome;
+    let list;
+    let lastHeading;
+    for (const [heading, method, outcome, parts, notes, groups] of explanations) {
+      if (heading !== lastHeading) {
+        if (phrases[heading]) add(results, "h4", phrases[heading]);
+        list = add(results, "dl", "");
+        lastHeading = heading;
+      }
+      const tag = add(add(list, "dt", phrases[method]), "span", phrases[outcome], "tag");
+      tag.dataset.kind = phrases[outcome];
       const entry = add(list, "dd", "");
+      const text = parts.map((at) => phrases[at]).join("");
       add(entry, "div", text, "sentence");
-      notes.forEach((note) => add(entry, "div", note, "note"));
+      notes.forEach((note) => add(entry, "div", phrases[note], "note"));
       addCitations(entry, text, groups);
     }
   }
@@ -100,23 +108,23 @@ function showCount(filters, searchedUsers) {
 async function search() {
   const thisSearch = ++latestSearch;
   loading ??= unpack();
-  const { users, cited } = await loading;
+  const { users, cited, phrases } = await loading;
   if (thisSearch !== latestSearch) return;
 
   const filters = Object.fromEntries(FILTERS.map((name) => [name, form.elements[name].value]));
   const query = filters.words.trim();
   const wantedUser = filters.user.trim();
   const hits = query ? hitsFor(query, cited) : new Set();
-  const fits = ([method, outcome, , , groups]) => {
-    if (filters.method && method !== filters.method) return false;
-    if (filters.outcome && outcome !== filters.outcome) return false;
+  const fits = ([, method, outcome, , , groups]) => {
+    if (filters.method && phrases[method] !== filters.method) return false;
+    if (filters.outcome && phrases[outcome] !== filters.outcome) return false;
     return !query || groups.some(([, positions]) => positions.some((at) => hits.has(at)));
   };
   const matching = users
     .filter(([user]) => !wantedUser || user === wantedUser)
     .map(([user, cohort, explanations]) => [user, cohort, explanations.filter(fits)])
     .filter(([, , explanations]) => explanations.length);
-  found = { users: matching, cited, hits };
+  found = { users: matching, phrases, hits };
   showCount(filters, users.length);
   results.replaceChildren();
   showMore();
