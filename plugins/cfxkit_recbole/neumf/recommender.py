@@ -1,12 +1,12 @@
 """The `neumf` component. torch and RecBole are imported only once there is work to do."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from attrs import frozen
 
-from cfxkit import MODEL_FILE, Capability, Context, Costs, Dataset, InputError
+from cfxkit import MODEL_FILE, Context, Costs, Dataset, InputError, Recommender
 from cfxkit_recbole.neumf.options import REFIT_ROUNDS, NeuMFOptions
 
 if TYPE_CHECKING:
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 @frozen
-class NeuMF(NeuMFOptions):
+class NeuMF(NeuMFOptions, Recommender):
     """RecBole's NeuMF, on implicit feedback or on ratings."""
 
-    offers: ClassVar[frozenset[Capability]] = frozenset({"influence", "refit", "retrain"})
+    offers = frozenset({"influence", "refit", "retrain"})
 
     def known_items(self) -> list[str]:
         from cfxkit_recbole.neumf.storage import read_item_ids

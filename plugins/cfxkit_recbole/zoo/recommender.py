@@ -14,6 +14,7 @@ from cfxkit import (
     InputError,
     Log,
     Model,
+    Recommender,
     fingerprint,
     option,
     suggest,
@@ -27,7 +28,7 @@ _MOST_EASE_ITEMS = 20_000
 
 
 @frozen
-class RecBole:
+class RecBole(Recommender):
     """One of RecBole's models by name, trained here or opened from an existing checkpoint."""
 
     checkpoint: Path | None = option(None, "A .pth file that RecBole saved, to use instead of training.")
@@ -60,11 +61,11 @@ class RecBole:
         with_changes(self.model, self.settings)
 
     @property
-    def offers(self) -> frozenset[Capability]:
+    def offers(self) -> frozenset[Capability]:  # type: ignore[override]
         return frozenset(OFFERS[FAMILIES[self.model]])
 
     @property
-    def arranges(self) -> bool:
+    def arranges(self) -> bool:  # type: ignore[override]
         return self.checkpoint is not None
 
     def arrange(self, log: Log, split: bool) -> Log:
@@ -73,7 +74,7 @@ class RecBole:
         assert self.checkpoint
         return arrange(log, self.checkpoint, split)
 
-    def identity(self, data: Dataset) -> str:
+    def identity(self, data: Dataset) -> str:  # type: ignore[override]
         orders = (data.user_order, data.item_order) if self.checkpoint else ()
         return fingerprint([order.tolist() for order in (*orders, data.train_order)])
 
