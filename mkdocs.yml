@@ -27,30 +27,30 @@ plugins:
             docstring_options: {warn_missing_types: false}
 nav:
   - First run: index.md
+  - How it works: how-it-works.md
   - Using it:
       - Your own data: data.md
       - Your own model: models.md
-      - Swapping LLMs: llm.md
       - Pipelines and commands: pipeline.md
-      - The report, and comparing runs: report.md
+      - Reading a run: outputs.md
       - Asking about one user: questions.md
-      - Workers, GPUs and the cache: scaling.md
-      - The run folder: outputs.md
   - Extending it:
-      - Plugin tutorial: tutorial.md
+      - Your first plugin: tutorial.md
       - Plugins: plugins.md
-      - Architecture: architecture.md
-  - Methods:
-      - Methods and metrics: methods.md
-      - Checking explanations: verification.md
-      - History filters: filters.md
-      - Reasons first: reasons.md
-  - Measurements:
-      - Results: results.md
-      - Speed and scale: speed.md
-      - Reproducing LLM-filtered ACCENT: reproduction-popularity.md
-      - Reproducing CausalX: reproduction-causalx.md
+  - Going deeper:
+      - Methods: methods.md
+      - Checks in detail: verification.md
+      - Ranking from reasons: reasons.md
+      - Evidence: evidence.md
+      - LLMs: llm.md
+      - Workers, GPUs and the cache: scaling.md
   - Reference:
       - Components: components.md
       - Python API: api.md
       - Conformance checks: checks.md
+      - Appendix: appendix.md
+      - Architecture: architecture.md
+  - Papers:
+      - The papers: papers.md
+      - Reproducing LLM-filtered ACCENT: reproduction-popularity.md
+      - Reproducing CausalX: reproduction-causalx.md

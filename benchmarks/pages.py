@@ -1,8 +1,14 @@
-"""Writes measured tables into the manual, between a page's markers."""
+"""Writes measured tables into the manual and the benchmarks' README, between a page's markers."""
 
 import re
 
 from setting import ROOT
+
+PAGES = {
+    "speed": ROOT / "benchmarks" / "README.md",
+    "reproduction-causalx": ROOT / "docs" / "reproduction-causalx.md",
+    "reproduction-popularity": ROOT / "docs" / "reproduction-popularity.md",
+}
 
 
 def markdown(header, rows):
@@ -11,8 +17,9 @@ def markdown(header, rows):
 
 
 def publish(page, name, header, rows):
-    """Prints the table, and puts it between `<!-- name -->` and `<!-- end -->` in docs/PAGE.md."""
-    table, path = markdown(header, rows), ROOT / "docs" / f"{page}.md"
+    """Prints the table, and puts it between `<!-- name -->` and `<!-- end -->` on that page."""
+    table = markdown(header, rows)
+    path = PAGES[page]
     print(f"\n{name}\n\n{table}", flush=True)
     marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     text, count = marked.subn(lambda _: f"\n{table}\n\n", path.read_text("utf-8"), count=1)

@@ -6,10 +6,45 @@ import json
 
 from mkdocs.structure.files import File
 
+import cfxkit
 from cfxkit.components.hooks import KINDS
 from cfxkit.pipeline.registry import Registry
 from cfxkit.pipeline.schema import describe_components, summary_of
 from cfxkit.testing.suite import CHECKS
+
+# Every other public name is for writing a plugin.
+RUNNING = [
+    "run",
+    "check",
+    "Plan",
+    "init",
+    "from_function",
+    "from_torch",
+    "new_plugin",
+    "cache_folder",
+    "cache_contents",
+    "prune_cache",
+    "InputError",
+    "ColumnError",
+    "ComponentError",
+    "ClusterError",
+]
+RESULTS = [
+    "open_run",
+    "Run",
+    "Explanation",
+    "ReasonExplanation",
+    "Measurement",
+    "Comparison",
+    "Questions",
+    "Recommendations",
+    "Inspector",
+    "ReasonEditor",
+    "serve",
+    "export",
+    "compare",
+    "RunComparison",
+]
 
 
 def on_files(files, config):
@@ -27,22 +62,38 @@ def components():
     described = describe_components(Registry())
     for kind in KINDS:
         yield f"\n## {kind}"
-        for own in (own for own in described if own["kind"] == kind):
-            yield f"\n### `{own['name']}`\n\n{cell(own['summary'])}\n"
-            yield from ["| Option | Type | Default | Meaning |", "|---|---|---|---|"] * bool(own["options"])
-            for name, option in own["options"].items():
-                default = "" if option["default"] is None else json.dumps(option["default"])
-                cells = (option["type"], "required" if option["required"] else default, option["doc"])
-                yield f"| `{name}` | {' | '.join(map(cell, cells))} |"
+        for component in described:
+            if component["kind"] == kind:
+                yield f"\n### `{component['name']}`\n\n{cell(component['summary'])}\n"
+                yield from option_table(component["options"])
+
+
+def option_table(options):
+    if options:
+        yield "| Option | Type | Default | Meaning |\n|---|---|---|---|"
+    for name, option in options.items():
+        default = "" if option["default"] is None else json.dumps(option["default"])
+        cells = (option["type"], "required" if option["required"] else default, option["doc"])
+        yield f"| `{name}` | {' | '.join(map(cell, cells))} |"
 
 
 def api():
-    yield "# Python API"
-    for module in map(importlib.import_module, ("cfxkit", "cfxkit.embedding", "cfxkit.testing")):
-        yield f"\n## {module.__name__}\n\n{module.__doc__}"
-        for name in sorted(module.__all__, key=str.lower):
-            yield f"\n::: {module.__name__}.{name}"
-            yield "    options: {show_root_heading: true, heading_level: 3}"
+    yield "# Python API\n\nOnly the names on this page are public."
+    for_plugins = set(cfxkit.__all__).difference(RUNNING, RESULTS)
+    groups = {"Running": RUNNING, "Results": RESULTS, "Writing a plugin": sorted(for_plugins, key=str.lower)}
+    for title, names in groups.items():
+        yield f"\n## {title}"
+        yield from entries("cfxkit", names, level=3)
+    for module in map(importlib.import_module, ("cfxkit.embedding", "cfxkit.testing")):
+        yield f"\n### {module.__name__}\n\n{module.__doc__}"
+        yield from entries(module.__name__, sorted(module.__all__, key=str.lower), level=4)
+
+
+def entries(module, names, level):
+    # Base classes inherit most of the members that a plugin's author sets.
+    options = {"show_root_heading": True, "heading_level": level, "inherited_members": True}
+    for name in names:
+        yield f"\n::: {module}.{name}\n    options: {json.dumps(options)}"
 
 
 def checks():

@@ -21,17 +21,17 @@ def main(work, environment):
     def call(words, folder=work):
         print("$", *words, flush=True)
         variables = os.environ | {"CFXKIT_CACHE": str(folder / "cache")}
-        subprocess.run(
+        return subprocess.check_output(
             [programs / words[0], *words[1:]],
             cwd=folder,
             env=variables,
-            check=True,
-            stdout=subprocess.DEVNULL,
+            encoding="utf-8",
         )
 
     def as_a_reader(words, folder):
-        if words[-1] != ".[all]" and words[1:2] != ["serve"]:
-            call(words, folder)
+        if words[-1] == ".[all]" or words[1:2] == ["serve"]:
+            return ""
+        return call(words, folder)
 
     # Older pips refuse a named requirement whose URL has no host.
     repository = ROOT.as_uri().replace("file://", "git+file://localhost")
@@ -41,7 +41,8 @@ def main(work, environment):
     )
     for name, source in (("wheel", str(*work.glob("*.whl"))), ("git", f"cfxkit[all] @ {repository}")):
         call(["pip", "install", torch, source])
-        (folder := work / name).mkdir()
+        folder = work / name
+        folder.mkdir()
         follow("docs/index.md", folder, as_a_reader)
         call(
             [

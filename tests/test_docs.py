@@ -1,6 +1,7 @@
 """The manual's code runs, its pipelines are valid, and its site builds."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import jsonschema
 import nbclient
 import nbformat
 import pytest
-from manual import ROOT, blocks, commands
+from manual import ROOT, assert_shown, blocks, commands
 from samples import taste_items, taste_log, taste_reasons
 
 import cfxkit
@@ -35,10 +36,11 @@ ONLY_PARSED = ("serve", "--workers", "--scheduler", "examples/")
 @pytest.fixture(scope="module")
 def readers_folder(tmp_path_factory):
     """The files that the manual speaks of. Its user 7 has the items 1 and 260, but not 50 or 318."""
-    folder, log = tmp_path_factory.mktemp("reader"), taste_log()
-    own = log[log["user"] == "u7"]["item"].tolist()
-    unseen = [item for item in log["item"].value_counts().index if item not in own]
-    ids = dict(zip([*own[:3], *unseen[-2:]], ["1", "260", "1196", "50", "318"], strict=True))
+    folder = tmp_path_factory.mktemp("reader")
+    log = taste_log()
+    history = log[log["user"] == "u7"]["item"].tolist()
+    unseen = [item for item in log["item"].value_counts().index if item not in history]
+    ids = dict(zip([*history[:3], *unseen[-2:]], ["1", "260", "1196", "50", "318"], strict=True))
     reasons = [
         row | {"user": row["user"][1:], "item": ids.get(row["item"], row["item"])}
         for row in taste_reasons(log)
@@ -76,8 +78,9 @@ def run_command(words):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_a_pages_code_runs(page, reader):
-    everything, names = "".join(text for *_, text in blocks(page)), {"__name__": "__main__"}
+def test_a_pages_code_runs(page, reader, capsys):
+    everything = "".join(text for *_, text in blocks(page))
+    names = {"__name__": "__main__"}
     if "cfxkit init" not in everything:
         Path("pipeline.toml").write_text(BASE)
     if "my-run" in everything:
@@ -88,6 +91,9 @@ def test_a_pages_code_runs(page, reader):
             out="my-run",
         )
     for language, file, text in blocks(page):
+        printed = capsys.readouterr().out
+        if language == "text":
+            assert_shown(text, printed)
         if language == "toml":
             check_pipeline(text)
         if file:
@@ -97,6 +103,26 @@ def test_a_pages_code_runs(page, reader):
         elif language == "sh":
             for words in commands(text):
                 run_command(words)
+
+
+def test_the_readme_quotes_the_quick_start():
+    quote = re.findall(r"^> (.*)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    pipeline = tomllib.loads((ROOT / "examples" / "quickstart.toml").read_text("utf-8"))
+    pipeline["users"] = {"ids": ["6"]}
+    pipeline["methods"] = {"because": pipeline["methods"]["because"]}
+    assert cfxkit.run(pipeline).explanations[0].text == " ".join(quote)
+
+
+def test_the_table_of_layers_is_the_one_that_is_enforced():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    enforced = {
+        (str(number), package)
+        for number, layer in enumerate(reversed(layers), 1)
+        for package in layer.split(" | ")
+    }
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    assert set(re.findall(r"^\| (\d+) \| `(\w+)`", page, re.MULTILINE)) == enforced
 
 
 def test_the_notebook_runs():
@@ -125,6 +151,7 @@ def test_the_site_builds_with_a_reference_from_the_code():
     )
     api, components = (Path("site", name).read_text("utf-8") for name in ("api.html", "components.html"))
     assert [name for name in cfxkit.__all__ if f'id="cfxkit.{name}"' not in api] == []
+    assert 'id="cfxkit.Generator.depth"' in api
     assert "Rivals come from ranks 2 to k." in components
 
 

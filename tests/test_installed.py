@@ -36,12 +36,8 @@ def python(site):
 
 
 def is_in_use(python, site):
-    return (
-        python("-c", "import cfxkit, cfxkit_recbole as own; print(cfxkit.__file__, own.__file__)").count(
-            str(site)
-        )
-        == 2
-    )
+    paths = python("-c", "import cfxkit, cfxkit_recbole; print(cfxkit.__file__, cfxkit_recbole.__file__)")
+    return paths.count(str(site)) == 2
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone")
@@ -52,7 +48,8 @@ def test_the_tutorial_works_on_an_install_from_a_git_url(python, site, tmp_path)
     for name in filter(
         lambda name: (ROOT / name).is_file(), listed.split("\0")
     ):  # with what is not committed yet
-        (copy := Path("repository", name)).parent.mkdir(parents=True, exist_ok=True)
+        copy = Path("repository", name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy)
     for words in (
         ["init"],
@@ -69,8 +66,8 @@ def test_the_tutorial_works_on_an_install_from_a_git_url(python, site, tmp_path)
             python(*INSTALL, site, folder)
             shutil.rmtree(site / "cfxkit_rarest")
             (site / "cfxkit_rarest").symlink_to(folder / "cfxkit_rarest")
-        else:
-            python("-m", *words, cwd=folder)
+            return ""
+        return python("-m", *words, cwd=folder)
 
     run = cfxkit.open_run(follow("docs/tutorial.md", tmp_path, call) / "rare")
     assert {(row.method, row.baseline) for row in run.comparisons} == {("rarest", "accent")}
