@@ -79,7 +79,7 @@ def sample(options):
     rng = np.random.default_rng(options.seed)
     lines = []
     for name, title in SAMPLED.items():
-        data = setting.load(name, {"data.split": "none"})[1].data
+        data = setting.load(name, on_ease(1))[1].data
         users = rng.permutation(data.user_ids)[: 3 * USERS_READ].tolist()
         for method in ("because", "verified"):
             run = setting.run(name, on_ease(1, method, users={"ids": users}))

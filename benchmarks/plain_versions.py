@@ -16,6 +16,7 @@ from scipy import stats
 from sentence_transformers import SentenceTransformer
 from sklearn.decomposition import PCA
 
+import cfxkit
 from cfxkit.llm.embedder import DEFAULT_EMBEDDER
 from cfxkit_recbole.compat import build_neumf
 
@@ -100,7 +101,7 @@ class NeuMF:
         return (gains > (top.values[0] - top.values[1:])[:, None]).int().argmax(1)
 
 
-class OneEditAtATime:
+class OneEditAtATime(cfxkit.Model):
     """A what-if model as a black box: no batches of edits, no shortcut for slopes, nothing remembered."""
 
     def __init__(self, model):

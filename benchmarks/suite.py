@@ -22,7 +22,7 @@ from cfxkit.data.prepare import prepare
 from cfxkit.engine import guards
 from cfxkit.engine.guards import load_model
 from cfxkit.engine.reasons import make_slates
-from cfxkit.models.ranking import Rankings
+from cfxkit.engine.targets import TopItems
 from cfxkit.pipeline.restoring import make_component
 from cfxkit.pipeline.spec import CandidateSettings
 from cfxkit.results.folder import open_data
@@ -109,8 +109,9 @@ class Baselines:
         self.recommender = make_component("recommender", saved)
         self.model = load_model(self.recommender, self.data, run.folder).unguarded
         self.users = [self.data.user_index[user] for user in run.manifest["config"]["users"]["ids"]]
-        rankings = Rankings.of(self.model, self.data, 20, np.array(self.users))
-        self.queries = [cfxkit.Query.whole(user, self.data, *rankings.top(user, 20)) for user in self.users]
+        eligibility = cfxkit.Eligibility(self.data)
+        targets = TopItems.of(self.model, eligibility, 20, np.array(self.users)).targets(1)
+        self.queries = [target.query(20, eligibility) for target in targets if target.item is not None]
         # The users of middling length, so that a few of them stand for all without flattering cfxkit.
         self.few = sorted(self.queries, key=lambda query: len(query.history))[USERS // 2 :][:PLAIN_USERS]
 
@@ -138,7 +139,7 @@ class Baselines:
         pool = cfxkit.ReasonPool.load(run.folder / run.manifest["reasons"]["causalx"]["file"])
         selector, context = self.ready("explanation-selector", SELECTOR, reasons=pool)
         context = attrs.evolve(context, fitted=selector.instance.fit(context))
-        slates = make_slates(CandidateSettings(), self.users, self.model, self.data, 0)
+        slates = make_slates(CandidateSettings(), self.users, self.model, cfxkit.Eligibility(self.data), 0)
         return self.per_user(lambda query: guards.choose(selector, context, [slates[query.user]]))
 
 
@@ -200,7 +201,7 @@ def features(runs, layout, mentions):
 
 def measure(name):
     table, separator, header = source(name)
-    data = prepare(make_component("dataset", {"use": "table", **table}).instance)
+    data = prepare(make_component("dataset", {"use": "table", "split": "leave-last", **table}).instance)
     users = (
         np.random.default_rng(0)
         .choice(np.array(data.user_ids)[data.test.lengths > 0], USERS, replace=False)
