@@ -126,10 +126,13 @@ def _support(run: Run, method: str, define: bool) -> Finding:
     thin = _values(run, "thin_rate").get(method)
     if thin is not None:
         sentences.append(f"The evidence is thin in {thin:.1%} of its sets.")
+    chance = _values(run, "random_rate").get(method)
+    if chance is not None:
+        sentences.append(f"As a control, removing random items lowers {chance:.1%} of the scores.")
     terms = (
-        "A recommendation counts as explained if it has a set that did not fail the check that its score "
-        "falls without it. The cited items are enough if, as the user's whole history, they would put it in "
-        f"the top {LIST_LENGTH} or keep its rank. Evidence is thin if few users link them to it."
+        "A recommendation counts as explained if items are cited for it and no check contradicts that its "
+        "score falls without them. The cited items are enough if, as the user's whole history, they would "
+        f"put it in the top {LIST_LENGTH} or keep its rank. Evidence is thin if few users link them to it."
     )
     return Finding(verdict, " ".join(sentences), terms if define else "")
 

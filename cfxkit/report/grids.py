@@ -160,7 +160,7 @@ def grid_of(
             key.append(f"† {caveat.text}")
 
     methods = distinct(row.method for row in rows)
-    metrics = distinct(row.metric for row in rows)
+    metrics = _metrics_in_order(rows)
     cells = {
         (row.metric, row.method): _measured_cell(row, marks.get((row.method, row.cohort, row.metric), ""))
         for row in rows
@@ -177,6 +177,18 @@ def grid_of(
             "by the recommender's scores or by popularity."
         )
     return Grid(name, title, columns, table, key=distinct(key), meanings=meanings(metrics, described or {}))
+
+
+def _metrics_in_order(rows: Sequence[Measurement]) -> list[str]:
+    """A metric that earlier methods lack goes after the one that it follows in its own method."""
+    metrics: list[str] = []
+    latest: dict[str, str] = {}
+    for row in rows:
+        if row.metric not in metrics:
+            place = metrics.index(latest[row.method]) + 1 if row.method in latest else len(metrics)
+            metrics.insert(place, row.metric)
+        latest[row.method] = row.metric
+    return metrics
 
 
 def _significance_key(tests: Sequence[Comparison]) -> list[str]:
