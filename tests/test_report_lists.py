@@ -98,7 +98,7 @@ def test_a_run_of_support_opens_with_counts_falls_and_evidence(runs):
     sets = [row for row in rows if row["removed"]]
     first = findings(alone)[0]
     assert first.verdict.startswith(f"“verified” explains {len(held)} of 60 recommendations")
-    assert f"the median one falls {falls[(len(falls) - 1) // 2]} place" in first.values
+    assert f"the median recommendation falls {falls[(len(falls) - 1) // 2]} place" in first.values
     assert f"{np.mean([row['rank_without'] > 10 for row in held]):.1%} leave the top 10" in first.values
     assert f"enough by themselves in {np.mean([row['enough'] for row in sets]):.1%}" in first.values
     assert f"thin in {np.mean([row['thin'] for row in sets]):.1%}" in first.values

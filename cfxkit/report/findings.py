@@ -143,7 +143,7 @@ def _falls(explained: Sequence[Explanation]) -> list[str]:
         return []
     places = statistics.median_low(after - before for before, after in ranks)
     fall = f"falls {places:,} {'place' if places == 1 else 'places'}" if places > 0 else "does not fall"
-    sentence = f"Without the cited items, the median one {fall}"
+    sentence = f"Without the cited items, the median recommendation {fall}"
     left = [after > LIST_LENGTH for before, after in ranks if before <= LIST_LENGTH]
     if left:
         sentence += f", and {statistics.mean(left):.1%} leave the top {LIST_LENGTH}"
