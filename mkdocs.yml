@@ -11,7 +11,7 @@ extra_css: [site.css]
 validation:
   anchors: warn
 hooks: [docs/generating.py]
-markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
+markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true, toc_depth: 3}}]
 plugins:
   - search
   - mkdocstrings:
