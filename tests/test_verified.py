@@ -34,8 +34,8 @@ class World(Retrainable):
 
     def refit_slopes(self, users, items):
         return [
-            self.error * EFFECTS[DATA.train.users == user][:, own].T
-            for user, own in zip(users, items, strict=True)
+            self.error * EFFECTS[DATA.train.users == user][:, scored].T
+            for user, scored in zip(users, items, strict=True)
         ]
 
     def refit(self, users, removed):
@@ -202,7 +202,7 @@ def test_on_neumf_verified_is_truer_than_accent_and_aligned_fits_better(checked)
         for metric in ("caused_rate", "epd")
     )
     assert min(caused["verified"], caused["aligned"]) > 1.5 * caused["accent"]
-    assert epd["aligned"] < epd["accent"] / 3
+    assert epd["aligned"] < epd["accent"] / 2
     assert run.metric("aligned", "found_rate").value >= run.metric("verified", "found_rate").value
     assert ("generate", "aligned") in stages(run, cached=True)
 

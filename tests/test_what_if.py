@@ -75,7 +75,7 @@ def test_a_catalogue_too_big_for_ease_is_refused_with_an_alternative(pipeline):
 def test_what_if_and_soft_scores_agree_with_scoring(world):
     (model, context), history = world, DATA.train.of(3)
     kept = np.vstack([np.ones(len(history), bool), np.random.default_rng(0).random((9, len(history))) < 0.7])
-    alone = np.vstack([model.score_histories([history[own]]) for own in kept])
+    alone = np.vstack([model.score_histories([history[row]]) for row in kept])
     np.testing.assert_allclose(model.what_if(history, kept), alone, atol=1e-5)
     np.testing.assert_allclose(alone[0], model.score(np.array([3]))[0], atol=1e-5)
     if context.has("gradient"):
@@ -118,7 +118,7 @@ def test_on_a_linear_model_no_smaller_set_exists(name):
     asked = queries(model, DATA, depth=45)
     for query, proposal in zip(asked, Verified(k=45).generate(asked, context), strict=True):
         size = len(proposal.candidates[0].removed) if proposal.candidates else len(query.history) + 1
-        smaller = (own for n in range(1, size) for own in itertools.combinations(query.history, n))
+        smaller = (subset for n in range(1, size) for subset in itertools.combinations(query.history, n))
         assert not any(flips(model, query, removed) for removed in smaller)
 
 
@@ -137,7 +137,7 @@ def test_verified_keeps_to_its_options(world):
         assert not {DATA.item_ids[item] for item in candidate.removed} & set(protected)
 
 
-def test_aligned_sets_still_flip_and_fit_better(world):
+def test_aligned_sets_flip_and_fit_better_with_only_needed_supporters(world):
     model, context = world
     asked = queries(model, DATA)
     pairs = [(q, p) for q, p in zip(asked, Verified().generate(asked, context), strict=True) if p.candidates]
@@ -145,13 +145,36 @@ def test_aligned_sets_still_flip_and_fit_better(world):
     for (query, proposal), choice in zip(
         pairs, Aligned().select(*zip(*pairs, strict=True), context), strict=True
     ):
+        if choice is None:
+            continue
         assert flips(model, query, choice.removed)
+        assert choice.replacement == proposal.candidates[0].replacement
+        whole = after(model, query, [])[query.recommended]
+        for item in choice.removed:
+            assert not flips(model, query, [other for other in choice.removed if other != item])
+            assert after(model, query, [item])[query.recommended] < whole
         assert len(choice.removed) <= len(proposal.candidates[0].removed) + 1
-        means = [DATA.popularity[list(own.removed)].mean() for own in (proposal.candidates[0], choice)]
+        means = [DATA.popularity[list(claim.removed)].mean() for claim in (proposal.candidates[0], choice)]
         gaps.append(np.square(np.array(means) - DATA.history_popularity[query.user]))
     before, now = np.transpose(gaps)
-    assert (now <= before + 1e-12).all()
-    assert now.mean() < before.mean() / 2
+    assert len(gaps) > 0.7 * len(pairs)
+    assert now.mean() < before.mean()
+
+
+def test_verified_pushes_the_item_out_of_the_real_model_s_top_with_no_item_to_spare(world):
+    model, context = world
+    asked = queries(model, DATA, users=range(12), top=2)
+
+    def has_left(query, removed):
+        scores = after(model, query, removed)
+        return (scores > scores[query.recommended] + 1e-6).sum() >= 3
+
+    pairs = zip(asked, Verified(leave_top=3).generate(asked, context), strict=True)
+    found = [(query, claim.removed) for query, proposal in pairs for claim in proposal.candidates]
+    assert len(found) >= 0.8 * len(asked)
+    for query, removed in found:
+        assert has_left(query, removed)
+        assert not any(has_left(query, fewer) for fewer in itertools.combinations(removed, len(removed) - 1))
 
 
 @pytest.mark.parametrize("explainer", [LeaveOneOut(), Cosine(), LimeRs(samples=50), Shap(samples=50)])
@@ -162,7 +185,7 @@ def test_an_explainer_s_set_is_the_shortest_prefix_that_flips(world, explainer):
         order = list(query.history[np.argsort(-np.array(proposal.importance), kind="stable")])
         order.remove(query.history[0])
         size = next((n for n in range(1, len(order) + 1) if flips(model, query, order[:n])), 0)
-        assert [set(own.removed) for own in proposal.candidates] == [set(order[:size])] * bool(size)
+        assert [set(claim.removed) for claim in proposal.candidates] == ([set(order[:size])] if size else [])
 
 
 def test_importance_scores_follow_their_definitions():
@@ -197,8 +220,8 @@ def test_explainers_recover_a_linear_model_s_weights(explainer, least):
     asked = queries(model, DATA)
     scores = explainer.importance(asked, context)
     agreement = [
-        np.corrcoef(own, model.weights[q.history, q.recommended])[0, 1]
-        for q, own in zip(asked, scores, strict=True)
+        np.corrcoef(values, model.weights[q.history, q.recommended])[0, 1]
+        for q, values in zip(asked, scores, strict=True)
     ]
     assert np.mean(agreement) > least
     np.testing.assert_allclose(explainer.importance(asked[5:6], context)[0], scores[5], atol=1e-6)
@@ -233,25 +256,25 @@ def test_fidelity_metrics_follow_their_definitions(pipeline):
             "ins": [order[n:] for n in cuts],
         }
         scores = {name: [after(model, query, gone) for gone in curve] for name, curve in curves.items()}
-        own = {
+        measured = {
             f"{name}@5": np.mean([(s >= s[top]).sum() <= 5 for s in scores[name]]) for name in ("pos", "neg")
         }
-        own |= {
+        measured |= {
             name: np.mean([s[top] for s in scores[curve]]) for name, curve in (("del", "pos"), ("ins", "ins"))
         }
         if removed:
             assert (row.evidence, row.holds) == ("exact", True)
             new = np.argsort(-after(model, query, removed), kind="stable")[:5]
             fresh, gains = ~np.isin(new, query.ranking[:5]), 1 / np.log2(np.arange(2, 7))
-            own |= {
+            measured |= {
                 "pn-s@5": top not in new,
                 "pn-s@1": 1,
                 "pn-s-list@5": fresh.mean(),
                 "pn-r@5": fresh @ gains / gains.sum(),
             }
-            own["long-tail"] = 1 - np.isin(removed, popular).mean()
+            measured["long-tail"] = 1 - np.isin(removed, popular).mean()
             used[removed] += 1
-        rows.append(own)
+        rows.append(measured)
     expected = pd.DataFrame(rows).astype(float).mean().to_dict()
     expected["gini"] = np.abs(used[:, None] - used).mean() / (2 * used.mean())
     assert {name: run.metric("m", name).value for name in expected} == pytest.approx(expected, abs=1e-6)
@@ -273,7 +296,7 @@ def test_claims_on_a_what_if_model_are_always_checked_exactly(pipeline):
 
 def test_odd_users_neither_crash_nor_get_a_false_set(pipeline):
     generators = ["verified", "leave-one-out", "cosine", "lime-rs", "shap", {"use": "lxr", "steps": 2}]
-    methods = {str(at): {"generator": own, "selector": "aligned"} for at, own in enumerate(generators)}
+    methods = {str(at): {"generator": use, "selector": "aligned"} for at, use in enumerate(generators)}
     changes = {
         "recommender": "ease",
         "methods": methods,

@@ -6,13 +6,14 @@ from attrs import frozen
 from numpy.typing import ArrayLike
 
 from cfxkit import Floats, Indices, Mask, Probe, Proposal
+from cfxkit_verified.pruning import pruned
 
-_PLANS_TRIED = 2
+_ROUTES_TRIED = 2
 _AROUND = np.linspace(0.5, 1.5, 8)
 
 
 @frozen(eq=False)
-class _Plan:
+class _Route:
     order: Indices
     """Positions whose removal helps one rival, most helpful first."""
     size: int
@@ -21,9 +22,9 @@ class _Plan:
 
 @frozen(eq=False)
 class ExactSearch:
-    """Plans from slopes, tests the plans, and goes on from the best one's first half where none works.
+    """Plans routes from slopes, tests them, and goes on from the best one's first half where none works.
 
-    On a linear model slopes add up, so the first plan is the smallest set for any of the rivals.
+    On a linear model slopes add up, so the first route is the smallest set for any of the rivals.
     """
 
     probe: Probe
@@ -32,20 +33,25 @@ class ExactSearch:
 
     def run(self) -> Proposal:
         query = self.probe.query
-        kept, items, scores = np.ones(len(query.history), bool), query.ranking, query.scores
+        kept = np.ones(len(query.history), bool)
+        items, scores = query.ranking, query.scores
         if self.wanted is not None:
             items, scores = self._contenders(kept)
         slopes = self.probe.slopes(items)
         found = Proposal(
             importance=tuple(slopes[0].tolist()), protected=tuple(query.history[~query.removable].tolist())
         )
-        while plans := self._plans(slopes[0] - slopes[1:], scores[0] - scores[1:], kept):
-            expected = self._after(plans[0], [plans[0].size], kept)[0]
-            if pruned := self._pruned(expected) or self._second_try(plans, kept):
-                candidate = self.probe.candidate(*pruned, self.wanted)
+        while routes := self._routes(slopes[0] - slopes[1:], scores[0] - scores[1:], kept):
+            expected = self._after(routes[0], [routes[0].size], kept)[0]
+            smallest = self._pruned(expected)
+            if smallest is None:
+                smallest = self._second_try(routes, kept)
+            if smallest is not None:
+                first = int(self.probe.flips(smallest[None]).rivals[0])
+                candidate = self.probe.candidate(smallest, first, self.wanted)
                 fits = len(candidate.removed) <= self.max_size
                 return attrs.evolve(found, candidates=(candidate,) if fits else (), exhausted=not fits)
-            kept = self._after(plans[0], [(plans[0].size + 1) // 2], kept)[0]
+            kept = self._after(routes[0], [(routes[0].size + 1) // 2], kept)[0]
             if (~kept).sum() > self.max_size or not kept.any():
                 return attrs.evolve(found, exhausted=bool(kept.any()))
             items, scores = self._contenders(kept)
@@ -54,13 +60,14 @@ class ExactSearch:
 
     def _contenders(self, kept: Mask) -> tuple[Indices, Floats]:
         """The recommendation, then the rivals that are now closest, with their scores."""
-        query, scores = self.probe.query, self.probe.scores(kept[None])[0]
+        query = self.probe.query
+        scores = self.probe.scores(kept[None])[0]
         best = np.argsort(-scores, kind="stable")[: len(query.ranking)]
         rivals = best[best != query.recommended] if self.wanted is None else [self.wanted]
         items = np.append(query.recommended, rivals)
         return items, scores[items]
 
-    def _plans(self, gains: Floats, leads: Floats, kept: Mask) -> list[_Plan]:
+    def _routes(self, gains: Floats, leads: Floats, kept: Mask) -> list[_Route]:
         """From `gains` [rivals, L]: those that close their lead soonest, or else those that come closest."""
         gains = np.where(kept & self.probe.query.removable, gains, 0).clip(0)
         totals = np.sort(gains, axis=1)[:, ::-1].cumsum(1) - leads[:, None].clip(0)
@@ -69,33 +76,25 @@ class ExactSearch:
         margins = totals[np.arange(len(sizes)), sizes - 1]
         ranked = np.lexsort((-margins, np.where(margins > 0, sizes, len(kept) + 1), helpful == 0))
         return [
-            _Plan(np.argsort(-gains[rival], kind="stable")[: helpful[rival]], int(sizes[rival]))
-            for rival in ranked[:_PLANS_TRIED]
+            _Route(np.argsort(-gains[rival], kind="stable")[: helpful[rival]], int(sizes[rival]))
+            for rival in ranked[:_ROUTES_TRIED]
             if helpful[rival]
         ]
 
-    def _after(self, plan: _Plan, sizes: ArrayLike, kept: Mask) -> Mask:
-        return kept & self.probe.without_prefixes(plan.order, np.asarray(sizes))
+    def _after(self, route: _Route, sizes: ArrayLike, kept: Mask) -> Mask:
+        return kept & self.probe.without_prefixes(route.order, np.asarray(sizes))
 
-    def _second_try(self, plans: list[_Plan], kept: Mask) -> tuple[Mask, int] | None:
-        """Slopes may be estimates, so each plan is tried at sizes around the expected one."""
-        sizes = [np.unique((_AROUND * (plan.size + 0.5)).round().clip(1, len(plan.order))) for plan in plans]
-        edits = np.vstack([self._after(plan, own, kept) for plan, own in zip(plans, sizes, strict=True)])
+    def _second_try(self, routes: list[_Route], kept: Mask) -> Mask | None:
+        """Slopes may be estimates, so each route is tried at sizes around the expected one."""
+        sizes = [
+            np.unique((_AROUND * (route.size + 0.5)).round().clip(1, len(route.order))) for route in routes
+        ]
+        edits = np.vstack(
+            [self._after(route, tried, kept) for route, tried in zip(routes, sizes, strict=True)]
+        )
         margins = self.probe.flips(edits, self.wanted).margins
         best = np.lexsort((-margins, -edits.sum(1), margins <= 0))[0]
         return self._pruned(edits[best]) if margins[best] > 0 else None
 
-    def _pruned(self, kept: Mask) -> tuple[Mask, int] | None:
-        """Puts items back until none is to spare. Gives the edit and its best item, if it flips."""
-        while True:
-            removed = np.flatnonzero(~kept)
-            edits = np.tile(kept, (1 + len(removed) * (len(removed) > 1), 1))
-            edits[np.arange(1, len(edits)), removed[: len(edits) - 1]] = True
-            flips = self.probe.flips(edits, self.wanted)
-            if flips.margins[1:].max(initial=0) <= 0:
-                return (kept, int(flips.rivals[0])) if flips.margins[0] > 0 else None
-            # Often many are to spare together, so they go back in one step, the least needed first.
-            spare = removed[np.argsort(-flips.margins[1:], kind="stable")[: (flips.margins[1:] > 0).sum()]]
-            returns = kept | ~self.probe.without_prefixes(spare, np.arange(1, len(spare) + 1))
-            holding = self.probe.flips(returns[1:], self.wanted).margins > 0
-            kept = returns[np.flatnonzero(np.append(True, holding))[-1]]
+    def _pruned(self, kept: Mask) -> Mask | None:
+        return pruned(kept, lambda edits: self.probe.flips(edits, self.wanted).margins)

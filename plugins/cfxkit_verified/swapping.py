@@ -1,14 +1,15 @@
-"""Moves a set's mean popularity toward the history's, one swap or addition at a time."""
+"""`aligned` on embedding models: moves a set's mean popularity toward the history's, one item at a time."""
 
 import numpy as np
 from attrs import frozen
 
 from cfxkit import Floats, Indices
 from cfxkit_verified.forecast import TESTED_DOUBT, UNTESTED_DOUBT, Forecast
+from cfxkit_verified.moves import joining_pool, list_moves
 
 _MOST_MOVES = 12
-_OUTSIDERS = 96
-"""Of a long history, this many items with most gain may join, and this many spread over popularity."""
+_POOL_BANDS = 96
+_TRADES = ((1, 1), (0, 1), (1, 0))
 
 
 @frozen(eq=False)
@@ -29,39 +30,35 @@ class Fit:
         return worth
 
     def of_tested(self, removed: tuple[int, ...], rival: int, gains: Floats) -> float:
-        members = list(removed)
-        return float(self.worth(gains[members].sum(), self.offsets[members].mean(), rival, TESTED_DOUBT))
+        return self._of_set(np.array(removed), rival, gains, TESTED_DOUBT)
+
+    def all_help(self, removed: tuple[int, ...], rival: int) -> bool:
+        """Whether the removal of each item cuts the lead over the rival."""
+        return bool((self.forecast.slopes[rival, list(removed)] > 0).all())
 
     def improve(
         self, removed: tuple[int, ...], rival: int, gains: Floats, most: int
     ) -> tuple[tuple[int, ...], float]:
-        """The best set that single moves reach from `removed`, with `gains` [L] and at most `most` items."""
-        members, pool, offsets = np.array(removed), self._pool(gains), self.offsets
-        best = float(self.worth(gains[members].sum(), offsets[members].mean(), rival, UNTESTED_DOUBT))
+        """The best set of up to `most` helpful items that single moves reach from `removed`.
+
+        `gains` [L] are the rival's. The set is empty where no item helps.
+        """
+        slopes = self.forecast.slopes[rival]
+        helpful = self.forecast.query.removable & (slopes > 0) & (gains > 0)
+        pool = joining_pool(slopes, helpful, self.offsets, _POOL_BANDS)
+        members = np.intersect1d(removed, np.flatnonzero(helpful))
+        best = self._of_set(members, rival, gains, UNTESTED_DOUBT) if len(members) else -np.inf
         for _ in range(_MOST_MOVES):
-            inside = np.zeros(len(gains), bool)
-            inside[members] = True
-            if not len(outside := pool[~inside[pool]]):
+            before = members
+            for moves in list_moves(before, pool, _TRADES, most):
+                mean_offsets = moves.totals(self.offsets) / moves.size
+                worths = self.worth(moves.totals(gains), mean_offsets, rival, UNTESTED_DOUBT)
+                if worths.max() > best + 1e-6:
+                    members = moves.sets(worths.argmax(keepdims=True))[0]
+                    best = float(worths.max())
+            if members is before:
                 break
-            # Rows are the member that leaves, with a last row for none; columns are the item that joins.
-            rows = len(members) + (len(members) < most)
-            sizes = np.append(np.full(len(members), len(members)), len(members) + 1)[:rows, None]
-            gain, offset = (
-                values[members].sum() - np.append(values[members], 0)[:rows, None] + values[outside]
-                for values in (gains, offsets)
-            )
-            worths = self.worth(gain, offset / sizes, rival, UNTESTED_DOUBT)
-            leaves, joins = np.unravel_index(worths.argmax(), worths.shape)
-            if worths[leaves, joins] <= best + 1e-6:
-                break
-            members = np.append(members[np.arange(len(members)) != leaves], outside[joins])
-            best = float(worths[leaves, joins])
         return tuple(sorted(members.tolist())), best
 
-    def _pool(self, gains: Floats) -> Indices:
-        removable = np.flatnonzero(self.forecast.query.removable)
-        if len(removable) <= 2 * _OUTSIDERS:
-            return removable
-        strata = np.array_split(removable[np.argsort(self.offsets[removable], kind="stable")], _OUTSIDERS)
-        strongest = removable[np.argsort(-gains[removable], kind="stable")[:_OUTSIDERS]]
-        return np.union1d(strongest, [stratum[gains[stratum].argmax()] for stratum in strata])
+    def _of_set(self, members: Indices, rival: int, gains: Floats, doubt: float) -> float:
+        return float(self.worth(gains[members].sum(), self.offsets[members].mean(), rival, doubt))
