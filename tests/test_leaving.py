@@ -230,3 +230,27 @@ def test_on_an_embedding_model_every_item_of_an_aligned_set_helps(granted):
         for item in choice.removed:
             effect = embedding.effect(query.user, [item])
             assert effect[query.recommended] > effect[choice.replacement]
+
+
+def test_on_neumf_odd_users_get_a_status_and_questions_need_no_retraining(pipeline):
+    changes = {
+        "methods": {
+            "out": {"generator": {"use": "verified", "leave_top": 3, "budget": 0}},
+            "aligned": {
+                "generator": {"use": "verified", "budget": 0},
+                "selector": {"use": "aligned", "budget": 1},
+            },
+        },
+        "users": {"ids": ["one", "all", "nearly", "two left", "u3", "u4", "u5"]},
+        "data.split": "none",
+        "evaluate": {"verify": "refit", "retrain": {"steps": 5}},
+    }
+    run = cfxkit.run(pipeline, interactions=odd_log(), overrides=changes)
+    assert "error" not in {row.status for row in run.explanations}
+    found = [row for row in run.explanations if row.method == "out" and row.removed]
+    assert found
+    assert all(row.holds and row.rank_without > 3 for row in found)
+    questions = cfxkit.Questions(run)
+    for method in changes["methods"]:
+        answers = [questions.why(user, method=method) for user in ("u6", "u7", "u8")]
+        assert {(row.evidence, row.holds) for row in answers if row.removed} == {("refit", True)}

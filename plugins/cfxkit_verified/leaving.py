@@ -32,6 +32,7 @@ class Departure:
 
     @property
     def is_possible(self) -> bool:
+        """Whether enough targets are in the top. A list is the concern of a user's first query only."""
         last_rank = 1 if self.whole_list else self.top
         return self.query.rank <= last_rank and len(self.targets) >= self.count
 
@@ -81,7 +82,8 @@ class Departure:
                 row, joining = np.unravel_index(margins.argmax(), margins.shape)
                 return positions[np.append(beam[row], joining)]
             beam, shortfalls = _best_extensions(beam, extended)
-        return positions[beam[0]]
+        closest: Indices = positions[beam[0]]
+        return closest
 
     def candidate(self, removed: Indices, left: Mask) -> Candidate:
         """The unchecked claim that without the items `removed`, the targets marked in `left` leave."""

@@ -24,7 +24,7 @@ def pruned(kept: Mask, margins_of: Margins) -> Mask | None:
     """Puts items back until none is to spare. None if the claim then does not hold."""
     while True:
         margins = margins_of(np.vstack([kept, each_put_back(kept)]))
-        spare_count = np.count_nonzero(margins[1:] > 0)
+        spare_count = int(np.count_nonzero(margins[1:] > 0))
         if not spare_count:
             return kept if margins[0] > 0 else None
         # Often many are to spare together, so they go back in one step, the least needed first.

@@ -54,7 +54,7 @@ class Fit:
                 mean_offsets = moves.totals(self.offsets) / moves.size
                 worths = self.worth(moves.totals(gains), mean_offsets, rival, UNTESTED_DOUBT)
                 if worths.max() > best + 1e-6:
-                    members = moves.sets(worths.argmax(keepdims=True))[0]
+                    members = moves.sets(np.array([worths.argmax()]))[0]
                     best = float(worths.max())
             if members is before:
                 break

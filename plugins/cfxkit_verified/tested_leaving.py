@@ -62,8 +62,8 @@ class _Search:
         self.spreads.append(float(departure.margins_among(treated).std()))
         if np.count_nonzero(left) >= departure.count:
             claim = departure.candidate(departure.query.history[positions], left)
-            evidence = "retrained" if retrained else "refit"
-            self.passed.append(_Passed(claim.checked(evidence, holds=True, comes_first=False), margin))
+            claim = claim.checked("retrained" if retrained else "refit", holds=True, comes_first=False)
+            self.passed.append(_Passed(claim, margin))
 
     def conclude(self, retrained: bool) -> Proposal:
         """The smallest set that passed the last kind of test with the wanted margin, or else the safest."""
@@ -100,7 +100,7 @@ def search_by_tests(
 
 
 def _begin(departures: Sequence[Departure], users: Indices, max_size: int, context: Context) -> list[_Search]:
-    # Where the whole list is the aim, nothing is above it, so the targets always come first.
+    # The targets are the start of the ranking.
     contenders = [np.append(departure.query.ranking, departure.query.above) for departure in departures]
     items = pad(contenders)
     # A query has no scores for the items above it, but an anchored refit's placebo is the model itself.
