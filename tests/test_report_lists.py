@@ -224,3 +224,11 @@ def test_compare_tests_no_holding_across_kinds_and_says_that_top_differs(runs, c
     pairs = {(test.method, test.baseline) for test in backwards if test.metric in HOLDING}
     assert pairs == {("mixed/because", "alone/verified")}
     assert not any("top is" in note for note in cfxkit.compare([runs[0], runs[0]]).notes)
+
+
+def test_pushing_out_one_item_or_two_are_different_claims(mixed):
+    claim = {"aim": "leave-top", "leave_top": 5, "replacement": None}
+    run = with_claims(mixed, "verified", **claim, leaving=["i1"])
+    found = str(findings(with_claims(run, "short", **claim, leaving=["i1", "i2"])))
+    assert "holds most often" not in found
+    assert "2 or more items leave the top 5" in found

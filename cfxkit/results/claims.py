@@ -16,26 +16,29 @@ class ClaimKind:
     """What one method's sets claim. It has no aims if the method gave no set that claims anything."""
 
     aims: tuple[Aim, ...] = ()
-    leave_tops: tuple[int, ...] = ()
-    whole_list: bool = False
+    leave_top: int = 0
+    """The shortest top that a recommendation is claimed to leave."""
+    least_leaving: int = 0
+    """For claims about the list as a whole, the fewest items that are claimed to leave."""
 
     @classmethod
     def of(cls, claims: Iterable[Candidate | Explanation]) -> "ClaimKind":
         made = [claim for claim in claims if claim.aim]
         return cls(
             tuple(sorted({claim.aim for claim in made if claim.aim})),
-            tuple(sorted({claim.leave_top for claim in made if claim.leave_top})),
-            any(claim.leaving for claim in made),
+            min((claim.leave_top for claim in made if claim.leave_top), default=0),
+            min((len(claim.leaving) for claim in made if claim.leaving), default=0),
         )
 
     def __str__(self) -> str:
         """What is claimed to happen without a set."""
-        tops = " or ".join(f"{top:,}" for top in self.leave_tops)
-        leavers = "several items of the list leave" if self.whole_list else "the recommendation leaves"
+        leavers = "the recommendation leaves"
+        if self.least_leaving:
+            leavers = f"{self.least_leaving:,} or more items leave"
         effects = {
             "overtake": "another item overtakes the recommendation",
             "support": "the recommendation's score falls",
-            "leave-top": f"{leavers} the top {tops}",
+            "leave-top": f"{leavers} the top {self.leave_top:,}",
         }
         return ", or ".join(effects[aim] for aim in self.aims) or "the recommendation changes as claimed"
 
