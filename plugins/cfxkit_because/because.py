@@ -7,12 +7,15 @@ import numpy as np
 from attrs import frozen, validators
 
 from cfxkit import Candidate, Context, Dataset, Floats, Generator, Indices, Mask, Proposal, Query, option, pad
+from cfxkit_because.likeness import are_alike
 from cfxkit_because.overlap import shared_users
 
-_FURTHER_SUPPORTERS = 5
+_FURTHER_SUPPORTERS = 9
 """So many more than `size` are weighed, as the strongest is not always the most telling."""
 _LEAST_SHARE = 0.25
 """A cited item has at least this share of the strongest one's effect."""
+_LEAST_MERIT = 0.9
+"""Where no supporter is like the recommendation, only those nearly as good as the best are cited."""
 _DOUBT = 10
 """Counts as so many more users of a supporter who lack the item, so that a few users prove little."""
 
@@ -27,6 +30,9 @@ class Because(Generator):
         "A link that rests on fewer shared users is thin, and is cited only for want of others.",
         validators.ge(0),
     )
+    prefer_alike: bool = option(
+        True, "Cite items whose title or description is like the recommendation's, where some support it."
+    )
 
     needs = ({"what-if"}, {"refit"}, {"influence"})
     batch_users = 1024
@@ -37,10 +43,11 @@ class Because(Generator):
         pools = [self._strongest(same, effect) for same, effect in zip(by_user, effects, strict=True)]
         supporters = np.vstack([items for items, _ in pools])
         strengths = np.vstack([values for _, values in pools])
-        recommended = np.array([query.recommended for query in queries])[:, None]
+        recommended = np.array([[query.recommended] for query in queries]).repeat(supporters.shape[1], 1)
 
-        shared = shared_users(context.data, supporters, np.broadcast_to(recommended, supporters.shape))
-        cited = self._cited(supporters, strengths, shared, context.data)
+        shared = shared_users(context.data, supporters, recommended)
+        alike = are_alike(context.data, supporters, recommended) if self.prefer_alike else None
+        cited = self._cited(supporters, strengths, shared, alike, context.data)
         thin = np.count_nonzero(cited & (shared >= self.min_shared), axis=1) == 0
 
         importances = (row for effect in effects for row in effect)
@@ -64,17 +71,26 @@ class Because(Generator):
         strengths[:, : order.shape[1]] = usable[np.arange(len(queries))[:, None], order]
         return items, strengths
 
-    def _cited(self, supporters: Indices, strengths: Floats, shared: Indices, data: Dataset) -> Mask:
+    def _cited(
+        self, supporters: Indices, strengths: Floats, shared: Indices, alike: Mask | None, data: Dataset
+    ) -> Mask:
         """[Q, P] which of the supporters to cite."""
-        helping = (strengths > 0) & (strengths >= _LEAST_SHARE * strengths[:, :1])
-        solid = helping & (shared >= self.min_shared)
-        helping = np.where(solid.any(1, keepdims=True), solid, helping)
+        usable = (strengths > 0) & (strengths >= _LEAST_SHARE * strengths[:, :1])
+        usable = _preferring(usable, shared >= self.min_shared)
         # A blockbuster supports everything. A telling item is one whose users often have the recommendation.
         specificity = (shared + 0.5) / (data.item_counts[supporters] + _DOUBT)
-        merit = np.where(helping, strengths * np.sqrt(specificity), -np.inf)
-        places = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
-        cited: Mask = helping & (places < self.size)
+        merit = np.where(usable, strengths * np.sqrt(specificity), 0)
+        if alike is not None:
+            among_best = merit >= _LEAST_MERIT * merit.max(1, keepdims=True)
+            usable &= np.where((usable & alike).any(1, keepdims=True), alike, among_best)
+        places = np.argsort(np.argsort(-np.where(usable, merit, 0), axis=1, kind="stable"), axis=1)
+        cited: Mask = usable & (places < self.size)
         return cited
+
+
+def _preferring(usable: Mask, preferred: Mask) -> Mask:
+    """In each row, the usable entries that are preferred, or all usable ones where none is."""
+    return np.where((usable & preferred).any(1, keepdims=True), usable & preferred, usable)
 
 
 def _effects(by_user: Sequence[Sequence[Query]], context: Context) -> Iterator[Floats]:
