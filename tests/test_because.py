@@ -65,6 +65,30 @@ def test_of_two_equal_supporters_the_specific_one_is_cited():
     assert Because(size=1).generate([query], context)[0].candidates[0].removed == (niche,)
 
 
+@pytest.mark.parametrize(
+    ("titles", "options", "cited"),
+    [
+        (("Heat", "Alien", "Fargo", "Alien 3"), {}, "b"),
+        (("Heat", "Alien", "Fargo", "Alien 3"), {"prefer_alike": False}, "abc"),
+        (("Heat", "Casino", "Fargo", "Alien 3"), {}, "a"),
+        (("Heat", "Casino", "Alien", "Alien 3"), {"min_shared": 10}, "a"),
+    ],
+)
+def test_items_like_the_recommendation_are_preferred(titles, options, cited):
+    """a, b and c support the target in that order, and one fan of the target lacks c."""
+    fans = {f"fan{user}": ["a", "b", "c", "target"] for user in range(9)}
+    log = fans | {"last fan": ["a", "b", "target"], "me": ["a", "b", "c"]}
+    items = ["a", "b", "c", "target"]
+    data = from_histories(log, items=pd.DataFrame({"item": items, "title": titles}))
+    *supporters, target = (data.item_index[item] for item in items)
+    weights = np.zeros((4, 4), np.float32)
+    weights[supporters, target] = 1, 0.6, 0.5
+    context = cfxkit.Context(data, model=cfxkit.LinearModel(data, weights), granted={"what-if"})
+    query = cfxkit.Query.whole(data.user_index["me"], data, np.array([target]), np.array([2.1]))
+    removed = Because(**options).generate([query], context)[0].candidates[0].removed
+    assert "".join(data.item_ids[item] for item in removed) == cited
+
+
 @pytest.mark.parametrize("words", [1 << 21, 50])
 def test_shared_users_are_counted(words, monkeypatch):
     monkeypatch.setattr(overlap, "_WORDS_AT_ONCE", words)
