@@ -27,7 +27,8 @@ METHODS = {
 
 def what_if_seconds(run):
     """Over HTTP, without three items, for random users and the one with the longest history."""
-    data, seconds = open_data(run), []
+    data = open_data(run)
+    seconds = []
     users = [*np.random.default_rng(0).permutation(data.n_users)[: USERS - 1], data.train.lengths.argmax()]
     with subprocess.Popen(
         [sys.executable, "-m", "cfxkit", "serve", run.folder, "--port", "0"],
@@ -37,7 +38,8 @@ def what_if_seconds(run):
         address, token = re.search(r"(http\S+)\?token=(\S+)", server.stdout.readline()).groups()
         client = httpx.Client(base_url=address, params={"token": token}, trust_env=False)
         for user in users:
-            without, start = [data.item_ids[item] for item in data.train.of(user)[-3:]], time.perf_counter()
+            without = [data.item_ids[item] for item in data.train.of(user)[-3:]]
+            start = time.perf_counter()
             client.post(
                 "api/what-if", json={"user": data.user_ids[user], "without": without}
             ).raise_for_status()
@@ -69,10 +71,10 @@ def main():
                 "evaluate": {"verify": "none"},
             }
             run = cfxkit.run(pipeline, interactions=SHARED / "data" / "ml-1m", out=folder)
-            delays = (f"{1000 * own:.0f}" for own in np.quantile(what_if_seconds(run), [0.5, 1]))
+            delays = (f"{1000 * delay:.0f}" for delay in np.quantile(what_if_seconds(run), [0.5, 1]))
             size = (run.folder / "report.html").stat().st_size / 1e6
             rows.append(
-                [f"`{model}`", *delays, f"{size:.1f}", *(f"{own:.2f}" for own in report_seconds(run))]
+                [f"`{model}`", *delays, f"{size:.1f}", *(f"{seconds:.2f}" for seconds in report_seconds(run))]
             )
     header = ["Model", "What-if, median ms", "Slowest, ms", "Report, MB", "Opens in, s", "First search, s"]
     publish("speed", "explorer", header, rows)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import HOSTILE, taste_items, taste_log
+from samples import HOSTILE, HOSTILE_NAME, taste_items, taste_log
 from scipy.stats import binomtest
 
 import cfxkit
@@ -41,16 +41,41 @@ def test_explain_agrees_with_the_models_weights(explain, full_run):
     def order(kept):
         return [data.item_ids[item] for item in np.argsort(-weights[kept].sum(0)) if item not in history][:10]
 
-    wanted, gone = order(history)[3], [data.item_ids[history[0]], data.titles[history[1]].upper()]
+    shown = order(history[2:])
+    wanted = shown[3]
+    gone = [data.item_ids[history[0]], data.titles[history[1]].upper()]
     answer = json.loads(explain("--user", "u7", "--why-not", wanted, "--without", *gone, "--json"))
     assert answer["recommendations"]["items"] == order(history)
     assert answer["what_if"]["recommendations"]["items"] == order(history[2:])
     on_first = weights[history, data.item_index[order(history)[0]]]
     assert [entry["influence"] for entry in answer["history"]] == pytest.approx(on_first)
-    after = weights[
-        [item for item in history if data.item_ids[item] not in answer["why_not"]["removed"]]
-    ].sum(0)
-    assert after[data.item_index[wanted]] > after[data.item_index[order(history)[0]]]
+    kept = [item for item in history[2:] if data.item_ids[item] not in answer["why_not"]["removed"]]
+    after = weights[kept].sum(0)
+    assert answer["why_not"]["recommended"] == shown[0]
+    assert after[data.item_index[wanted]] > after[data.item_index[shown[0]]]
+
+
+def test_explain_gives_every_item_its_explanation_or_just_one(explain, full_run):
+    ask = cfxkit.Questions(full_run)
+    items = ask.recommend("u7").items
+    printed = explain("--user", "u7")
+    places = [printed.index(ask.why("u7", item).text.replace("\x1b", " ")) for item in items]
+    assert places == sorted(places)
+    listed = json.loads(explain("--user", "u7", "--json"))["list_explanations"]
+    assert [row["recommended"] for row in listed] == items
+
+    asked = ("--user", "u7", "--item", items[4], "--method", HOSTILE_NAME)
+    row = json.loads(explain(*asked, "--json"))["why"]
+    assert (row["method"], row["recommended"], row["rank"]) == (HOSTILE_NAME, items[4], 5)
+    assert row["text"].replace("\x1b", " ") in explain(*asked)
+
+
+def test_explain_asks_an_llm_only_at_the_address_that_it_is_given(explain, full_run, server):
+    second = cfxkit.Questions(full_run).recommend("u7").items[1]
+    asked = ("--user", "u7", "--item", second, "--method", "filtered")
+    assert "Give them again" in explain(*asked, status=2)
+    assert "Profile: This person likes" in explain(*asked, "--llm", f"api_base={server.address}")
+    assert server.requests
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,15 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
+import influence_only
 import jsonschema
 import pytest
+from llm_server import Server, completion, topics
 from playwright.sync_api import expect
-from samples import HOSTILE
+from samples import HOSTILE, taste_items, taste_log, taste_reasons
 
 import cfxkit
 from cfxkit.api.explorer.app import MOST_REQUEST_BYTES
@@ -23,8 +26,8 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def serving(folder):
-    command = [sys.executable, "-m", "cfxkit", "serve", folder, "--port", "0"]
+def serving(folder, *options):
+    command = [sys.executable, "-m", "cfxkit", "serve", folder, "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+/\?token=\S+", process.stdout.readline())[0]
@@ -35,10 +38,13 @@ def serving(folder):
 
 @pytest.fixture(scope="module")
 def address(full_run, tmp_path_factory):
+    llm = Server()
+    llm.respond = lambda prompt: completion(f"Now: {topics(prompt)[1]['choices'][0]['message']['content']}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CFXKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
-        with serving(full_run.folder) as own:
-            yield own
+        with serving(full_run.folder, "--llm", f"api_base={llm.address}") as link:
+            yield link
+    llm.stop()
 
 
 @pytest.fixture
@@ -55,16 +61,21 @@ def row(full_run):
 
 
 def test_answers_agree_with_the_run_and_follow_their_schemas(client, full_run, row):
-    ranked = next(own for own in full_run.explanations if (own.method, own.user) == ("causalx", row.user))
+    ranked = cfxkit.ReasonEditor(full_run).original(row.user)
     requests = {
         "run": None,
         "users": {"start": "u1", "count": 3},
+        "items": {"search": "volume 44"},
         "user": {"user": row.user},
+        "influence": {"user": row.user, "item": row.recommended},
         "what-if": {"user": row.user, "without": row.removed},
+        "rank": {"user": row.user, "item": row.replacement, "without": row.removed},
+        "why": {"user": row.user},
         "why-not": {"user": row.user, "item": row.replacement},
         "rerank": {"user": row.user, "method": "causalx", "reasons": ranked.reasons},
     }
-    document, answers = client.get("/openapi.json").json(), {}
+    document = client.get("/openapi.json").json()
+    answers = {}
     assert list(document["paths"]) == [f"/api/{name}" for name in requests]
     for name, values in requests.items():
         ((verb, described),) = document["paths"][f"/api/{name}"].items()
@@ -82,6 +93,10 @@ def test_answers_agree_with_the_run_and_follow_their_schemas(client, full_run, r
         True,
     )
     assert (answers["why-not"]["replacement"], answers["why-not"]["holds"]) == (row.replacement, True)
+    assert answers["why"]["text"] == row.text
+    assert [match["item"] for match in answers["items"]] == ["i44"]
+    assert answers["influence"] == {entry["item"]: entry["influence"] for entry in answers["user"]["history"]}
+    assert answers["rank"]["rank"] == 1 < answers["rank"]["former_rank"]
     assert answers["rerank"]["ranking"] == ranked.ranking
 
 
@@ -100,6 +115,7 @@ def test_answers_agree_with_the_run_and_follow_their_schemas(client, full_run, r
         ),
         ("rerank", {"user": "u7", "method": "causalx", "reasons": []}, 400, "at least one reason"),
         ("rerank", {"user": "u7", "method": "causalx", "reasons": ["a"] * 201}, 422, "at most 200"),
+        ("why", {"user": "u7", "method": "causalx"}, 400, "no method 'causalx' that gives sets"),
         ("nowhere", {}, 404, "Not Found"),
     ],
 )
@@ -145,7 +161,8 @@ def test_nothing_of_the_run_is_told_without_the_token(client, address, page):
 
 
 def test_a_large_request_is_refused_however_it_is_sent(client):
-    body, headers = b" " * (MOST_REQUEST_BYTES + 1), {"Content-Type": "application/json"}
+    body = b" " * (MOST_REQUEST_BYTES + 1)
+    headers = {"Content-Type": "application/json"}
     for content in (body, iter([body])):
         assert client.post("/api/what-if", content=content, headers=headers).status_code == 413
 
@@ -164,6 +181,7 @@ def test_unticking_by_keyboard_changes_the_list(page, address, full_run, row):
     page.keyboard.press("Enter")
     expect(page.locator("#methods p").first).to_have_text(row.text)
 
+    expect(page.locator("#waiting")).to_be_empty()
     page.get_by_role("button", name="Tick all").focus()
     for key in ("Tab", "Space", "ArrowDown", "Space"):
         page.keyboard.press(key)
@@ -173,15 +191,71 @@ def test_unticking_by_keyboard_changes_the_list(page, address, full_run, row):
     expect(names).to_have_text(ask.what_if(row.user, strongest).titles)
     expect(page.locator("#evidence")).to_have_text("exact")
 
+    page.get_by_role("button", name="Tick all").press("Enter")
+    expect(page.locator("#methods p").first).to_have_text(row.text)
     page.get_by_role("button", name="Untick").first.press("Enter")
     expect(names.first).to_have_text(re.compile(f"Volume {row.replacement[1:]}$"))
     expect(page.locator("#history input:not(:checked)")).to_have_count(len(row.removed))
     page.get_by_role("button", name="Tick all").press("Enter")
     expect(names).to_have_text(ask.recommend(row.user).titles)
 
-    page.get_by_label("Why not").fill(row.replacement)
-    page.keyboard.press("Enter")
-    expect(page.locator("#why-not-answer")).to_contain_text("in your list")
+
+def test_any_item_is_explained_for_the_list_shown(page, address, full_run):
+    ask = cfxkit.Questions(full_run)
+    third = ask.recommend("u7").items[2]
+    page.goto(f"{address}&user=u7")
+    page.locator("#list button").nth(2).click()
+    cards = page.locator("#methods article")
+    why = ask.why("u7", third)
+    expect(cards.first).to_contain_text(why.text)
+    expect(cards.nth(1).locator("blockquote").first).to_contain_text("Now: This person likes")
+    expect(cards.nth(2)).to_contain_text("is number 3 in your list")
+    influence = ask.influence("u7", third)
+    strongest = max(influence, key=influence.get)
+    expect(page.locator("#history input").first).to_have_attribute("value", strongest)
+
+    # The edit is listed even where the table does not show its rows.
+    page.get_by_label("Find").fill("qwzx")
+    cards.first.get_by_role("button", name="Untick").click()
+    shown = ask.what_if("u7", why.removed, 30).items
+    expect(page.locator("#edits button")).to_have_count(len(why.removed))
+    expect(page.locator("#standing")).to_contain_text(f"is number {shown.index(third) + 1}. ▼ was 3")
+
+    low = shown[-1]
+    page.get_by_label("title or ID").fill(f"VOLUME {low[1:]}")
+    page.locator("#matches li", has_text=re.compile(f"ID {low}$")).get_by_role("button").click()
+    expect(page.locator("#why-not-answer .rank")).to_contain_text("is number 30.")
+    expect(page.locator("#why-not-answer")).to_contain_text(ask.why_not("u7", low, why.removed).text)
+
+
+def test_the_address_decides_the_page_and_waiting_shows(page, address):
+    unticked = page.locator("#history input:not(:checked)")
+    page.goto(f"{address}&user=u7")
+    held = []
+    page.route("**/api/what-if", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/what-if"):
+        page.locator("#history input").first.uncheck()
+    expect(page.locator("#list")).to_have_attribute("aria-busy", "true")
+    expect(page.locator("#waiting")).to_have_text("Working…")
+    held[0].continue_()
+    expect(page.locator("#waiting")).to_be_empty()
+    edited = page.locator("#list li").all_text_contents()
+
+    page.get_by_role("link", name="History").click()
+    for user in ("u1", "nobody"):
+        page.get_by_label("User").fill(user)
+        page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Unknown user 'nobody'")
+    page.go_back()
+    expect(page.get_by_label("User")).to_have_value("u1")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(unticked).to_have_count(0)
+    for step in (page.go_back, page.reload):
+        step()
+        expect(page.get_by_label("User")).to_have_value("u7")
+        expect(page.locator("#list li")).to_have_text(edited)
+        expect(unticked).to_have_count(1)
+    assert page.url.startswith(address)
 
 
 def test_profiles_show_as_text_and_reasons_can_be_edited(page, address, full_run):
@@ -192,7 +266,8 @@ def test_profiles_show_as_text_and_reasons_can_be_edited(page, address, full_run
     assert page.locator("main img, main script").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    editor, data = cfxkit.ReasonEditor(full_run), cfxkit.Inspector(full_run).data
+    editor = cfxkit.ReasonEditor(full_run)
+    data = cfxkit.Inspector(full_run).data
     edited = editor.rank("u3", drop=0, add="Loves astronomy")
     assert edited.ranking != editor.original("u3").ranking
     page.locator("fieldset input").first.uncheck()
@@ -201,14 +276,44 @@ def test_profiles_show_as_text_and_reasons_can_be_edited(page, address, full_run
     titles = [data.titles[data.item_index[item]] for item in edited.ranking]
     expect(page.locator("#rankings li > :first-child")).to_have_text(titles)
 
-    page.get_by_label("User").fill("nobody")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Unknown user 'nobody'")
 
+def test_an_llm_ranks_edited_reasons_beside_a_model_that_offers_only_influence(page, server):
+    log = taste_log()
+    Path("reasons.jsonl").write_text("\n".join(map(json.dumps, taste_reasons(log))))
+    forwards = list(range(1, 21))
+    server.respond = lambda prompt: completion(
+        json.dumps({"ranking": forwards[::-1] if "Wants dragons" in prompt else forwards})
+    )
+    reasons = {"use": "file", "path": "reasons.jsonl"}
+    pipeline = {
+        "recommender": f"{influence_only.__file__}:InfluenceOnly",
+        "data": {"split": "leave-last"},
+        "users": {"ids": ["u0"]},
+        "llm": server.settings,
+        "methods": {"asked": {"reasons": reasons, "selector": "random", "ranker": "llm"}},
+    }
+    run = cfxkit.run(pipeline, interactions=log, items=taste_items())
+    (stored,) = run.explanations
+    titles = [f"Volume {item[1:]}" for item in stored.candidates]
+    options = ("--llm", f"api_base={server.address}", "--plugin", influence_only.__file__)
+    with serving(run.folder, *options) as link:
+        page.goto(link)
+        ranking = page.locator("#rankings li > :first-child")
+        expect(ranking).to_have_text(titles)
+        expect(page.locator("article h3")).to_have_text(["asked"])
+        favourite = stored.recommender_ranking[0][1:]
+        expect(page.locator("#rankings")).to_contain_text(f"the recommender puts Volume {favourite} first")
+        page.get_by_label("Add a reason").fill("Wants dragons")
+        page.keyboard.press("Enter")
+        expect(ranking).to_have_text(titles[::-1])
+        page.get_by_role("button", name="Reset reasons").click()
+        expect(ranking).to_have_text(titles)
+        expect(page.locator("fieldset input:checked")).to_have_count(len(stored.reasons))
 
-def test_an_embedding_models_list_is_marked_as_estimated(page, pipeline):
-    with serving(cfxkit.run(pipeline).folder) as own:
-        page.goto(own)
         expect(page.locator("#evidence")).to_have_text("exact")
         page.locator("#history input").first.uncheck()
         expect(page.locator("#evidence")).to_have_text("estimated")
+        expect(page.locator("#change")).to_contain_text("Estimated from influence")
+        page.get_by_label("title or ID").fill(page.locator("#list button").last.inner_text())
+        page.locator("#matches button").first.click()
+        expect(page.locator("#why-not-answer")).to_contain_text("is number 10. What keeps it there cannot be")

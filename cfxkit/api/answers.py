@@ -44,6 +44,22 @@ class UserAnswer:
 
 
 @frozen
+class ItemMatch:
+    item: str
+    title: str
+
+
+@frozen
+class RankAnswer:
+    item: str
+    title: str
+    rank: int
+    """From 1, in the list without the removed items."""
+    former_rank: int
+    """With the whole history."""
+
+
+@frozen
 class WhatIfAnswer:
     user: str
     without: list[str]

@@ -11,14 +11,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from cfxkit.api.answers import HistoryItem, Recommendations, UserAnswer
-from cfxkit.api.subject import Subject, WithNewUser
+from cfxkit.api.answers import HistoryItem, ItemMatch, Recommendations, UserAnswer
+from cfxkit.api.edited_models import OnOtherData
+from cfxkit.api.subject import Subject
 from cfxkit.base.arrays import Floats
 from cfxkit.base.errors import InputError, suggest
 from cfxkit.components.context import Context
 from cfxkit.components.pool import ReasonPool
 from cfxkit.components.records import EVERYONE, LIST_LENGTH, Outcome, ReasonOutcome, Slate
-from cfxkit.data.lookup import find_item, find_user
+from cfxkit.data.lookup import find_item, find_user, search_items
 from cfxkit.engine import guards
 from cfxkit.engine.answering import Answerer
 from cfxkit.engine.model_identity import open_model
@@ -34,12 +35,13 @@ from cfxkit.pipeline.spec import Method, Rules
 from cfxkit.pipeline.validation import QUICK_GENERATORS
 from cfxkit.results.folder import as_run, open_data
 from cfxkit.results.records import Explanation, ReasonExplanation, Run
-from cfxkit.results.wording import stronger_check_in_words, why_not_in_words
+from cfxkit.results.wording import listing, stronger_check_in_words, why_not_in_words
 
 Who = str | int | Sequence[Any] | Mapping[Any, float]
 """A user's ID; or a new user's history, oldest first, as items or as a mapping from them to ratings."""
 
 _NEW_USER = "(new)"
+_MOST_EDITS_NAMED = 3
 
 
 class Questions:
@@ -91,6 +93,12 @@ class Questions:
         return [name for name, table in self._config["methods"].items() if "generator" in table]
 
     @property
+    def list_length(self) -> int:
+        """Of the list that is shown for a user, which holds every item that the run explained."""
+        top: int = self._config.get("explain", {}).get("top", 1)
+        return max(LIST_LENGTH, top)
+
+    @property
     def answers_why_not(self) -> bool:
         return bool({"what-if", "refit"} & self._recommender.offers)
 
@@ -98,6 +106,11 @@ class Questions:
         """Those whom the run explained, and then the others, whose ID starts like this."""
         everyone = {**self._rows, **self.data.user_index}
         return list(islice((user for user in everyone if user.startswith(start)), count))
+
+    def search(self, text: str, count: int = LIST_LENGTH) -> list[ItemMatch]:
+        """The items that best match a title, some of its words, or an ID."""
+        matches = search_items(self.data, text, count)
+        return [ItemMatch(self.data.item_ids[item], self.data.title(item)) for item in matches]
 
     def user(self, user: str) -> UserAnswer:
         """All about one user. If the recommender cannot be loaded, what the run stored, with a note."""
@@ -111,7 +124,7 @@ class Questions:
         influences = {}
         notes = []
         try:
-            listed = self.recommend(user, max(LIST_LENGTH, self._config.get("explain", {}).get("top", 1)))
+            listed = self.recommend(user, self.list_length)
             influences = self.influence(user)
             if not sets and self.methods:
                 sets = [self.why(user)]
@@ -147,45 +160,59 @@ class Questions:
     def what_if(self, who: Who, without: Iterable[Any], count: int = LIST_LENGTH) -> Recommendations:
         """The list if these interactions were gone. They still count as seen."""
         subject = self._subject(who)
-        names = [without] if isinstance(without, str | int) else without
-        removed = list(dict.fromkeys(map(self._item, names)))
+        removed = self._items(without)
         scores = subject.scores_without(removed)
         listed = subject.listed_by(scores, count)
         return attrs.evolve(listed, notes=[*self._stronger_checks(subject, removed, scores), *listed.notes])
 
-    def why(self, who: Who, item: Any = None, method: str | None = None) -> Explanation:
+    def rank(self, who: Who, item: Any, without: Iterable[Any] = ()) -> int:
+        """An unseen item's place in the list, from 1, however low it is. A tie counts against it."""
+        return self._subject(who).rank_of(self._item(item), self._items(without))
+
+    def why(
+        self, who: Who, item: Any = None, method: str | None = None, without: Iterable[Any] = ()
+    ) -> Explanation:
         """What a method of the run says about an item of the user's list, by default the first of each.
 
         The run's own answer is given where it has one. Any other is searched for now, under the method's
-        options and the run's rules, but without retraining.
+        options and the run's rules, but without retraining. With `without`, the answer is for the list that
+        `what_if` gives, and cites none of those items.
         """
         subject = self._subject(who)
         wanted = None if item is None else self._item(item)
+        removed = self._items(without)
         if method is None and (self._generator or not self.methods):
-            return self._by_generator(subject, wanted, {})
+            return self._by_generator(subject, removed, wanted, {})
         name = self.methods[0] if method is None else method
         if name not in self.methods:
             raise InputError(f"The run has no method {name!r} that gives sets. {suggest(name, self.methods)}")
-        stored = self._stored(subject, wanted, name)
+        stored = None if removed else self._stored(subject, wanted, name)
         if stored:
             return stored
         try:
-            self._method(name)
+            restored = self._method(name)
         except InputError:
             if method is not None:
                 raise
-            return self._by_generator(subject, wanted, {})
-        return self._explanation(subject, self._outcome(subject, wanted, name, self._method(name)), name)
+            return self._by_generator(subject, removed, wanted, {})
+        return self._explanation(subject, removed, wanted, name, restored)
 
-    def why_not(self, who: Who, item: Any) -> Explanation:
-        """What keeps an unseen item below the first."""
+    def why_not(self, who: Who, item: Any, without: Iterable[Any] = ()) -> Explanation:
+        """What keeps an unseen item below the first. `without` is as for `why`."""
         subject = self._subject(who)
         rival = self._item(item)
-        rank = subject.rank_of(rival)
+        removed = self._items(without)
+        label = self.data.label(rival)
+        rank = subject.rank_of(rival, removed)
         if rank == 1:
-            raise InputError(f"{self.data.label(rival)} is already this user's first recommendation.")
-        row = self._by_generator(subject, None, {"replacement": self.data.item_ids[rival]})
-        return attrs.evolve(row, text=why_not_in_words(row.text, self.data.label(rival), rank))
+            raise InputError(f"{label} is already this user's first recommendation.")
+        if not self._generator and not self.answers_why_not:
+            raise InputError(
+                f"{label} is number {rank:,}. What keeps it there cannot be checked, "
+                "as this recommender offers neither what-if nor refit."
+            )
+        row = self._by_generator(subject, removed, None, {"replacement": self.data.item_ids[rival]})
+        return attrs.evolve(row, text=why_not_in_words(row.text, label, rank))
 
     def ranking(self, user: str, method: str | None = None) -> ReasonExplanation:
         """What the run's method with reasons, by default its first, ranked for this user."""
@@ -239,7 +266,11 @@ class Questions:
         return model
 
     def _item(self, name: Any) -> int:
-        return find_item(self.data, name, by_title=True)
+        return find_item(self.data, name)
+
+    def _items(self, names: Iterable[Any]) -> list[int]:
+        several = [names] if isinstance(names, str | int) else names
+        return list(dict.fromkeys(map(self._item, several)))
 
     def _subject(self, who: Who) -> Subject:
         offers = self._recommender.offers
@@ -256,7 +287,7 @@ class Questions:
         )
         eligibility = attrs.evolve(eligibility, data=data)
         if "what-if" in offers:
-            return Subject(self.data.n_users, WithNewUser(self._model, data), offers, eligibility)
+            return Subject(self.data.n_users, OnOtherData(self._model, data), offers, eligibility)
         model = self._model.with_last_user(data)
         if model is None:
             raise InputError(f"{self._recommender.name} cannot score a user whom it was not trained on.")
@@ -277,14 +308,20 @@ class Questions:
             self._methods[name] = self._restorer.method(name, self._recommender)
         return self._methods[name]
 
-    def _by_generator(self, subject: Subject, item: int | None, options: Mapping[str, Any]) -> Explanation:
+    def _by_generator(
+        self, subject: Subject, removed: Sequence[int], item: int | None, options: Mapping[str, Any]
+    ) -> Explanation:
         offers = subject.offers
         default = next(
             (table for needs, table in QUICK_GENERATORS if needs & offers), QUICK_GENERATORS[-1][1]
         )
         method = self._restorer.generator({**(self._generator or default), **options}, self._recommender)
-        name = method.generator.name
-        return self._explanation(subject, self._outcome(subject, item, name, method), name)
+        if removed and self._generator and "retrain" in method.generator.needs:
+            raise InputError(
+                "A generator that retrains cannot answer for an edited history, whose list is only an "
+                "estimate. Leave out `without` or `generator`."
+            )
+        return self._explanation(subject, removed, item, method.generator.name, method)
 
     def _outcome(self, subject: Subject, item: int | None, name: str, method: Method) -> Outcome:
         methods = {**self._named_by(method), name: method}
@@ -309,14 +346,30 @@ class Questions:
                 named |= {**self._named_by(self._method(name)), name: self._method(name)}
         return named
 
-    def _explanation(self, subject: Subject, outcome: Outcome, method: str) -> Explanation:
-        rows = self._sets_of(subject)
-        row = Explanation.of(outcome, method, rows[0].cohort if rows else EVERYONE, subject.data)
-        if row.evidence != "refit" or not any(set(row.removed) == set(stored.removed) for stored in rows):
-            return row
-        removed = outcome.claim.removed
-        notes = self._stronger_checks(subject, removed, subject.scores_without(removed))
-        return attrs.evolve(row, text=" ".join([row.text, *notes]))
+    def _explanation(
+        self, subject: Subject, removed: Sequence[int], item: int | None, name: str, method: Method
+    ) -> Explanation:
+        """Searches for it now, in the history less `removed`."""
+        if removed and item is not None:
+            subject.rank_of(item, removed)  # refuses an item that the edited list cannot hold
+        edited = subject.without(removed)
+        outcome = self._outcome(edited, item, name, method)
+        stored = self._sets_of(subject)
+        row = Explanation.of(outcome, name, stored[0].cohort if stored else EVERYONE, edited.data)
+        sentences = [row.text]
+        if removed:
+            sentences.append(self._edit_in_words(removed, edited))
+        if row.evidence == "refit":
+            both = [*removed, *outcome.claim.removed]
+            named = {self.data.item_ids[gone] for gone in both}
+            if any(named == set(earlier.removed) for earlier in stored):
+                sentences += self._stronger_checks(subject, both, subject.scores_without(both))
+        return attrs.evolve(row, text=" ".join(sentences))
+
+    def _edit_in_words(self, removed: Sequence[int], edited: Subject) -> str:
+        gone = listing([self.data.label(item) for item in removed], _MOST_EDITS_NAMED)
+        kind = "list" if edited.evidence == "exact" else "estimated list"
+        return f"This is for the {kind} without {gone}."
 
     def _stronger_checks(self, subject: Subject, removed: Sequence[int], scores: Floats) -> list[str]:
         """What the run's retrainings without the same items found, unless `scores` show just that."""

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
+import attrs
 import numpy as np
 from attrs import frozen
 
 from cfxkit.api.answers import Recommendations
-from cfxkit.base.arrays import Floats, Indices, Mask
+from cfxkit.api.edited_models import AfterRemoval, OnOtherData
+from cfxkit.base.arrays import Floats, Indices
 from cfxkit.base.errors import InputError
 from cfxkit.data.dataset import Dataset
 from cfxkit.data.eligibility import Eligibility
 from cfxkit.engine.targets import Target, TopItems
 from cfxkit.models.checks import Check, Evidence, quick_check
-from cfxkit.models.edits import Edit, EditableHistory
+from cfxkit.models.edits import EditableHistory
 from cfxkit.models.model import Model
-from cfxkit.models.ranking import best_items, count_chosen, shared_ranks
+from cfxkit.models.ranking import best_items, count_chosen, ranks_among, shared_ranks
 
 _ALL_TIED = "The model has nothing on this history that sets any item apart: its best scores are tied."
 _REST_TIED = "The list ends here, as the next items are tied."
@@ -47,11 +48,33 @@ class Subject:
         """[all items], with -inf for those that may not be recommended."""
         if self.check is None:
             raise InputError("This recommender offers no way to tell the effect of an interaction.")
-        if foreign := sorted(set(removed).difference(self.data.train.of(self.user).tolist())):
+        foreign = sorted(set(removed).difference(self.data.train.of(self.user).tolist()))
+        if foreign:
             raise InputError(f"{self.data.label(foreign[0])} is not in this user's training history.")
         (trial,) = self.check.trials(self._users, [[removed]])
         scores: Floats = trial.eligible_scores(slice(0, 1))[0]
         return scores
+
+    def without(self, removed: Sequence[int]) -> "Subject":
+        """The same user with a shorter history. The removed items stay seen, and so are not recommended."""
+        if not removed:
+            return self
+        scores = self.scores_without(removed)
+        assert self.check
+        kept = ~np.isin(self.data.train.of(self.user), removed)
+        if not kept.any():
+            raise InputError("No item of the history is left, so there is nothing to cite. Put one back.")
+        # Only training reads the order of rows, which a new user's rows are not part of.
+        unordered = attrs.evolve(self.data, train_order=np.empty(0, np.int64))
+        data = unordered.without_rows(self.data.train.offsets[self.user] + np.flatnonzero(~kept))
+        barred = np.append(self.eligibility.never_recommended, removed)
+        eligibility = attrs.evolve(self.eligibility, data=data, never_recommended=barred)
+        model: Model
+        if "what-if" in self.offers:
+            model = OnOtherData(self.model, data)
+        else:
+            model = AfterRemoval(self.model, scores, removed, kept)
+        return Subject(self.user, model, self.offers - {"retrain"}, eligibility, self.check.evidence)
 
     def listed_by(self, scores: Floats, count: int) -> Recommendations:
         """From what `scores_without` gave."""
@@ -77,25 +100,32 @@ class Subject:
             )
         return Target(self.user, target.items, target.scores, chosen.index(item))
 
-    def rank_of(self, item: int) -> int:
+    def rank_of(self, item: int, without: Sequence[int] = ()) -> int:
         """A tie counts against it."""
         items = np.array([item])
+        label = self.data.label(item)
         if item in self.data.train.of(self.user):
-            raise InputError(
-                f"{self.data.label(item)} is in this user's history, so it is never recommended."
-            )
+            raise InputError(f"{label} is in this user's history, so it is never recommended.")
         if not self.eligibility.allows(self._users, items)[0]:
-            raise InputError(f"{self.data.label(item)} is never recommended, by the run's rules.")
-        return int(self.model.rank_of(self._users, items, self.eligibility)[0])
+            raise InputError(f"{label} is never recommended, by the run's rules.")
+        if not without:
+            return int(self.model.rank_of(self._users, items, self.eligibility)[0])
+        scores = self.scores_without(without)
+        if scores[item] == -np.inf and self.check and self.check.evidence == "estimated":
+            raise InputError(
+                "This recommender can only estimate an edit, and only for the user's first "
+                f"{np.count_nonzero(scores > -np.inf):,} items. {label} is not among them."
+            )
+        return int(ranks_among(scores[None], items)[0])
 
     def influence_on(self, item: int) -> Floats | None:
         """[history], or None where the model cannot say."""
         items = np.array([item])
         if "what-if" in self.offers:
             return EditableHistory.of(self.model, self.data, self.user).slopes(items).ravel()
-        return (
-            self.model.influence(self._users, items[None])[0].ravel() if "influence" in self.offers else None
-        )
+        if "influence" in self.offers:
+            return self.model.influence(self._users, items[None])[0].ravel()
+        return None
 
     @property
     def _users(self) -> Indices:
@@ -122,31 +152,3 @@ class Subject:
             ranks=shared_ranks(scores[:chosen], scale),
             notes=notes,
         )
-
-
-@frozen(eq=False)
-class WithNewUser(Model):
-    """A what-if model, which scores the histories of any data."""
-
-    model: Model
-    data: Dataset
-
-    def score(self, users: Indices) -> Floats:
-        histories = (EditableHistory.of(self.model, self.data, user) for user in users.tolist())
-        return np.vstack([history.after([Edit()]) for history in histories])
-
-    def what_if(self, history: Indices, kept: Mask) -> Floats:
-        return self.model.what_if(history, kept)
-
-    def score_events(self, events: Indices, weights: Floats) -> Floats:
-        return self.model.score_events(events, weights)
-
-    def slopes(self, history: Indices, items: Indices) -> Floats:
-        return self.model.slopes(history, items)
-
-    def soft_scores(self, shares: Any) -> Any:
-        return self.model.soft_scores(shares)
-
-    def influence(self, users: Indices, items: Indices) -> list[Floats]:
-        histories = (EditableHistory.of(self.model, self.data, user) for user in users.tolist())
-        return [history.slopes(targets) for history, targets in zip(histories, items, strict=True)]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cfxkit.api.answers import UserAnswer, WhatIfAnswer
+from cfxkit.api.answers import RankAnswer, UserAnswer, WhatIfAnswer
 from cfxkit.api.questions import Questions
 from cfxkit.base.errors import InputError, suggest
 from cfxkit.data.lookup import find_item, find_user
@@ -33,8 +33,16 @@ class Inspector:
         self.data = self.questions.data
         self.users = self.questions.users
         self.user = self.questions.user
+        self.search = self.questions.search
+        self.influence = self.questions.influence
         self.why = self.questions.why
         self.why_not = self.questions.why_not
+
+    def list_explanations(self, answer: UserAnswer, method: str | None = None) -> list[Explanation]:
+        """One for each item of the list, by a method of the run and by default its first."""
+        if answer.recommendations is None or not (method or self.questions.methods):
+            return []
+        return [self.why(answer.user, item, method) for item in answer.recommendations.items]
 
     def alternatives(self, answer: UserAnswer) -> list[Explanation]:
         """What it would take for each of the next few items to overtake the first, if that can be asked."""
@@ -46,12 +54,28 @@ class Inspector:
     def what_if(self, user: str, without: Iterable[str]) -> WhatIfAnswer:
         """The list without some items, beside the ranks that it had."""
         user = self.data.user_ids[find_user(self.data, user)]
-        gone = [self.data.item_ids[find_item(self.data, item, by_title=True)] for item in without]
-        before = self.questions.recommend(user)
-        after = self.questions.what_if(user, gone) if gone else before
+        gone = [self.data.item_ids[find_item(self.data, item)] for item in without]
+        count = self.questions.list_length
+        before = self.questions.recommend(user, count)
+        after = self.questions.what_if(user, gone, count) if gone else before
         former = dict(zip(before.items, before.ranks, strict=True))
         ranks = [former.get(item) for item in after.items]
         return WhatIfAnswer(user, gone, after, ranks, after.evidence == "exact", after.evidence)
+
+    def rank(self, user: str, item: str, without: Sequence[str] = ()) -> RankAnswer:
+        """Any unseen item's rank without some items, beside the rank that it had."""
+        index = find_item(self.data, item)
+        item = self.data.item_ids[index]
+        former = self._shown_rank(user, item, ())
+        rank = self._shown_rank(user, item, without) if without else former
+        return RankAnswer(item, self.data.title(index), rank, former)
+
+    def _shown_rank(self, user: str, item: str, without: Sequence[str]) -> int:
+        """Tied items of the list share the best of their ranks."""
+        listed = self.what_if(user, without).recommendations
+        if item in listed.items:
+            return listed.ranks[listed.items.index(item)]
+        return self.questions.rank(user, item, without)
 
     def rerank(self, user: str, method: str, reasons: Sequence[str]) -> ReasonExplanation:
         """A reasons method's ranking from just these reasons."""

@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import attrs
 import click
 
 from cfxkit.api import functions
@@ -29,6 +28,9 @@ _plugin_option = click.option(
     multiple=True,
     metavar="FILE",
     help="A Python file that the run took a component from. May be repeated.",
+)
+_llm_option = click.option(
+    "--llm", multiple=True, metavar="KEY=VALUE", help="An [llm] setting, for answers that the run lacks."
 )
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -152,15 +154,21 @@ class _ExplainCommand(click.Command):
 @cli.command(cls=_ExplainCommand)
 @click.argument("run")
 @click.option("--user", required=True, metavar="ID", help="The user to explain.")
-@click.option("--why-not", metavar="ITEM", help="Say what keeps this item, by ID or title, below the first.")
-@click.option("--without", multiple=True, metavar="ITEM...", help="Show the list without these items.")
+@click.option("--item", metavar="ITEM", help="Explain just this item, by ID or title.")
+@click.option("--method", metavar="NAME", help="The run's method that explains. Default: its first.")
+@click.option("--why-not", metavar="ITEM", help="Say what keeps this item below the first.")
+@click.option("--without", multiple=True, metavar="ITEM...", help="Answer for the list without these items.")
+@_llm_option
 @_plugin_option
 @_json_option
 def explain(
     run: str,
     user: str,
+    item: str | None,
+    method: str | None,
     why_not: str | None,
     without: Sequence[str],
+    llm: Sequence[str],
     plugin_files: Sequence[str],
     as_json: bool,
 ) -> None:
@@ -171,28 +179,20 @@ def explain(
     from cfxkit.api.views import Inspector
     from cfxkit.cli import answers
 
-    inspector = Inspector(run, plugins=plugin_files)
-    answer = inspector.user(user)
-    why_not_answer = None if why_not is None else inspector.why_not(answer.user, why_not)
-    what_if_answer = inspector.what_if(answer.user, list(without)) if without else None
-    alternatives = [] if why_not_answer or what_if_answer else inspector.alternatives(answer)
+    inspector = Inspector(run, llm=_overrides(llm) or None, plugins=plugin_files)
+    for name in (item, why_not, *without):
+        answers.point_out_titles(name, inspector.data)
+    found = answers.gather(inspector, user, item, method, why_not, without)
     if as_json:
-        asked = {"alternatives": alternatives, "why_not": why_not_answer, "what_if": what_if_answer}
-        show_json(attrs.asdict(answer) | asked)
-        return
-    answers.show_user(answer, alternatives, inspector.data)
-    if why_not_answer:
-        answers.show_why_not(why_not_answer, inspector.data)
-    if what_if_answer:
-        answers.show_what_if(what_if_answer, inspector.data)
+        show_json(found.as_json())
+    else:
+        answers.show(found, inspector.data)
 
 
 @cli.command()
 @click.argument("run")
 @click.option("--port", type=int, metavar="PORT", help="Default: 8750, or any free one if that is taken.")
-@click.option(
-    "--llm", multiple=True, metavar="KEY=VALUE", help="An [llm] setting, for ranking edited reasons."
-)
+@_llm_option
 @_plugin_option
 def serve(run: str, port: int | None, llm: Sequence[str], plugin_files: Sequence[str]) -> None:
     """Serve the interactive explorer, on loopback.

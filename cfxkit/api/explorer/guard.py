@@ -56,6 +56,6 @@ def _token_of(scope: Scope) -> str:
 def _is_local(headers: Headers, path: str) -> bool:
     """Any port will do, as an SSH tunnel may have another; but a page on another port is another site."""
     host = headers.get("host", "")
-    own_origin = all(origin == f"http://{host}" for origin in headers.getlist("origin"))
-    own_site = path == "/" or headers.get("sec-fetch-site", "none") in ("none", "same-origin")
-    return bool(_LOOPBACK.fullmatch(host)) and own_origin and own_site
+    same_origin = all(origin == f"http://{host}" for origin in headers.getlist("origin"))
+    same_site = path == "/" or headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+    return bool(_LOOPBACK.fullmatch(host)) and same_origin and same_site
