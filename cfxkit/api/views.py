@@ -40,7 +40,8 @@ class Inspector:
 
     def list_explanations(self, answer: UserAnswer, method: str | None = None) -> list[Explanation]:
         """One for each item of the list, by a method of the run and by default its first."""
-        if answer.recommendations is None or not (method or self.questions.methods):
+        method = method or next(iter(self.questions.methods), None)
+        if answer.recommendations is None or method is None:
             return []
         return [self.why(answer.user, item, method) for item in answer.recommendations.items]
 
