@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import test_verified as embedding
 from samples import fitted, odd_log, queries
+from test_foundations import run_with
 from test_what_if import DATA, after, flips
 
 import cfxkit
@@ -142,6 +143,14 @@ def test_a_run_confirms_the_claims_and_odd_users_get_a_status(pipeline):
     assert all(row.holds and "would leave your top 3" in row.text for row in found)
     assert all(row.rank <= 3 < row.rank_without for row in found if row.method != "list")
     assert not any("i2" in row.removed for row in found)
+
+
+def test_items_that_are_not_in_the_top_do_not_count_as_unexplained():
+    single = {"use": "verified", "leave_top": 3}
+    for generator, top in ((single, 3), (single | {"min_leaving": 2}, 1)):
+        long, short = (run_with(generator, explain={"top": length}) for length in (10, top))
+        assert len(long.explanations) == 60 * top
+        assert long.metric("m", "found_rate") == short.metric("m", "found_rate")
 
 
 def test_aligned_comes_close_to_the_best_minimal_set_of_supporters():

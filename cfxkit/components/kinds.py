@@ -125,6 +125,9 @@ class Generator(_Step):
 
     __slots__ = ()
 
+    last_rank: int | None = None
+    """If its question has no meaning below some place of the list, a run leaves out the items after that."""
+
     @abstractmethod
     def generate(self, queries: Sequence[Query], context: Context) -> Sequence[Proposal]:
         """A proposal for each query. A user has several queries where several items are explained."""

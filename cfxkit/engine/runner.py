@@ -122,8 +122,9 @@ def _explain(
     answers = {name: answerer.answer(name, methods[name], filtered[name]) for name in running_order(methods)}
     how = pipeline.evaluate.verify
     verified = {}
-    for name in methods:
-        outcomes = answers[name].value
+    for name, method in methods.items():
+        last_rank = method.generator.member("last_rank") or pipeline.explain.top
+        outcomes = [outcome for outcome in answers[name].value if outcome.rank <= last_rank]
         work = partial(verify, outcomes, how, trained.value, pipeline.recommender.offers, context)
         if how != "none" or any(map(needs_comparing, outcomes)):
             depends_on = [answers[name], how, context.retraining]

@@ -75,6 +75,10 @@ class Verified(Generator):
         return self.k + (self.leave_top or 0) + (self.min_leaving or 0)
 
     @property
+    def last_rank(self) -> int | None:  # type: ignore[override]
+        return 1 if self.min_leaving else self.leave_top
+
+    @property
     def retrainings(self) -> int:  # type: ignore[override]
         return self.budget * RETRAININGS_PER_STEP
 
