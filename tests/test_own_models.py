@@ -142,7 +142,8 @@ def test_a_wrapper_that_does_not_fit_says_why(pipeline, recommender, message):
 def ask(pipeline):
     pipeline["methods"] = {"m": {"generator": {"use": "top-popular", "size": 1}}}
     return lambda recommender: Questions(
-        cfxkit.run(pipeline | {"recommender": recommender}, items=taste_items()).folder
+        cfxkit.run(pipeline | {"recommender": recommender}, items=taste_items()).folder,
+        generator={"use": "verified", "budget": 0},
     )
 
 
@@ -202,7 +203,7 @@ def test_a_model_says_which_questions_it_cannot_answer(ask):
     assert pooled.what_if("u0", DATA.item_ids[DATA.train.of(0)[0]]).evidence == "estimated"
     with pytest.raises(InputError, match="not trained on"):
         pooled.recommend(["i0"])
-    with pytest.raises(InputError, match="needs influence"):
+    with pytest.raises(InputError, match="needs refit"):
         plain.why("u0")
 
 

@@ -64,9 +64,7 @@ class Subject:
         kept = ~np.isin(self.data.train.of(self.user), removed)
         if not kept.any():
             raise InputError("No item of the history is left, so there is nothing to cite. Put one back.")
-        # Only training reads the order of rows, which a new user's rows are not part of.
-        unordered = attrs.evolve(self.data, train_order=np.empty(0, np.int64))
-        data = unordered.without_rows(self.data.train.offsets[self.user] + np.flatnonzero(~kept))
+        data = self.data.without_rows(self.data.train.offsets[self.user] + np.flatnonzero(~kept))
         barred = np.append(self.eligibility.never_recommended, removed)
         eligibility = attrs.evolve(self.eligibility, data=data, never_recommended=barred)
         model: Model

@@ -125,10 +125,14 @@ class Dataset:
 
     def with_user(self, name: str, items: Indices, ratings: Floats) -> "Dataset":
         """With one more user, last, who has only this training history."""
+        order = self.train_order
+        if len(order):
+            order = np.append(order, order.max() + 1 + np.arange(len(items)))
         return attrs.evolve(
             self,
             user_ids=[*self.user_ids, name],
             train=self.train.with_user(items, ratings),
+            train_order=order,
             validation=self.validation.with_user(items[:0], ratings[:0]),
             test=self.test.with_user(items[:0], ratings[:0]),
             events=self.events and self.events.with_user(items, ratings),
