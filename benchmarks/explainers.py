@@ -22,6 +22,7 @@ TOP = 5
 SUCCESS = 0.98
 MODELS = {"ease": "ease", "multivae": {"use": "recbole", "model": "MultiVAE"}}
 EXPLAINERS = ("verified", "accent", "leave-one-out", "cosine", "lime-rs", "shap", "lxr")
+BY_IMPORTANCE = (*EXPLAINERS[1:], "because")
 METRICS = ["pn-s", "pn-r", "pos", "neg", "del", "ins", "gini", "long-tail"]
 
 
@@ -132,8 +133,7 @@ def size_summary(sizes):
     }
 
 
-def compare_leaving(data_name, model, sample):
-    rivals = [name for name in (*EXPLAINERS, "because") if name != "verified"]
+def compare_leaving(data_name, model, sample, rivals):
     methods = {name: {"generator": name} for name in rivals}
     methods["verified"] = {"generator": {"use": "verified", "leave_top": TOP}}
     bench = Bench.of(data_name, model | {"methods": methods}, sample)
@@ -172,17 +172,21 @@ def compare_alignment(data_name, model, sample):
     print(f"{len(bench.targets)} users", table.to_string(float_format="{:.4f}".format), sep="\n")
 
 
-PARTS = {"metrics": compare_metrics, "leave-top": compare_leaving, "aligned": compare_alignment}
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("--data", choices=DATA, default="ml-1m")
-    parser.add_argument("--part", choices=PARTS, default="metrics")
+    parser.add_argument("--part", choices=["metrics", "leave-top", "aligned"], default="metrics")
     parser.add_argument("--sample", type=int, default=300, help="users for the side-by-side comparison")
+    parser.add_argument("--rivals", nargs="*", default=BY_IMPORTANCE, help="explainers for leave-top")
     options = parser.parse_args()
-    PARTS[options.part](DATA[options.data], {"recommender": MODELS[options.model]}, options.sample)
+    arguments = DATA[options.data], {"recommender": MODELS[options.model]}, options.sample
+    if options.part == "metrics":
+        compare_metrics(*arguments)
+    elif options.part == "leave-top":
+        compare_leaving(*arguments, options.rivals)
+    else:
+        compare_alignment(*arguments)
 
 
 if __name__ == "__main__":
