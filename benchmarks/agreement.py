@@ -8,9 +8,8 @@ import attrs
 import numpy as np
 from setting import claims, load, rates, trained
 
-from cfxkit import Context
-from cfxkit.embedding import spread
-from cfxkit.engine.verifying import judge
+from cfxkit import Context, Retrainable
+from cfxkit.engine.verifying import verify
 from cfxkit.models.retraining import RetrainSettings
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.model import NeuMFModel
@@ -21,27 +20,29 @@ SCRATCH_STEPS = 3000
 
 
 @attrs.frozen
-class FromScratch:
+class FromScratch(Retrainable):
     """Retrains from new random weights, one start for each seed, for about as long as the fit took."""
 
     model: NeuMFModel
 
-    def retrain(self, plans, steps, average, advance):
-        data = self.model.data
-        options = self.model.options
-        seeds = list(dict.fromkeys(plan.seed for plan in plans))
-        modules = [
-            build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, seed) for seed in seeds
+    retrains_on_threads = True
+
+    def score(self, users):
+        return self.model.score(users)
+
+    def retrained_weights(self, plans, steps, average):
+        return [
+            self._untrained(plan.seed).retrained_weights([plan], SCRATCH_STEPS, average)[0] for plan in plans
         ]
 
-        def train(at):
-            network = Network.from_state(modules[at].state_dict())
-            start = NeuMFModel.of(network, options, data, self.model.refitted)
-            return start.retrain(
-                [plan for plan in plans if plan.seed == seeds[at]], SCRATCH_STEPS, average, advance
-            )
+    def with_weights(self, weights, plan):
+        return self.model.with_weights(weights, plan)
 
-        return [model for models in spread(train, range(len(seeds))) for model in models]
+    def _untrained(self, seed):
+        data = self.model.data
+        options = self.model.options
+        module = build_neumf(data.n_users, data.n_items, options.embedding, options.hidden, seed)
+        return NeuMFModel.of(Network.from_state(module.state_dict()), options, data, self.model.refitted)
 
 
 def compare(label, judged, shared):
@@ -59,12 +60,10 @@ def main():
     sample = np.sort(np.random.default_rng(0).permutation(data.n_users)[:SAMPLE]).tolist()
 
     def check(outcomes, seed, how="retrain", trainer=model, **settings):
-        return judge(
-            outcomes,
-            how,
-            trainer,
-            Context(data, seed, retraining=RetrainSettings(random_control=False, **settings)),
-        )
+        context = Context(data, seed, retraining=RetrainSettings(random_control=False, **settings))
+        offers = {"refit"} if how == "refit" else {"retrain"}
+        checked = verify(list(outcomes.values()), how, trainer, offers, context)
+        return {outcome.user: outcome for outcome in checked}
 
     for generator in ("accent", "verified"):
         outcomes = claims("ml-100k", generator)

@@ -55,7 +55,7 @@ from cfxkit.llm.embedder import embedder_option
 from cfxkit.llm.records import Answer, Choice, Demand, Prompt
 from cfxkit.models.edits import Edit
 from cfxkit.models.history import MODEL_FILE, HistoryModel, LinearModel
-from cfxkit.models.model import Capability, Model, score_items
+from cfxkit.models.model import Capability, Model
 from cfxkit.models.retraining import Retrainable, Retraining, Weights
 from cfxkit.models.trials import Trial
 from cfxkit.pipeline.registry import require
@@ -194,7 +194,6 @@ __all__ = [
     "read_text",
     "require",
     "run",
-    "score_items",
     "serve",
     "spans",
     "stable_order",

@@ -1,9 +1,8 @@
 """What can be asked of a trained model."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -123,8 +122,3 @@ def _scored_blocks(model: Model, users: Indices) -> Iterator[tuple[slice, Floats
         yield span, block
         start = span.stop
         size = max(1, SCORES_AT_ONCE // block.shape[1])
-
-
-def score_items(model: Any, users: Indices, items: Indices, n_items: int) -> Floats:
-    """`Model.score_items` for anything that has `score`."""
-    return np.asarray(getattr(model, "score_items", partial(Model.score_items, model))(users, items))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -173,7 +172,7 @@ def adapt(trained: Trained) -> Model:
     return adapters[trained.family]()
 
 
-def quick_scores(trained: Trained) -> Any:
+def quick_scores(trained: Trained) -> Model:
     """Enough of a model to be validated between epochs."""
     if trained.device != "cpu":
         trained = Trained.of(trained.settings, trained.data, trained.weights)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from cfxkit import Context, Dataset, Weights, score_items
+from cfxkit import Context, Dataset, Weights
 from cfxkit.embedding import spread
 from cfxkit_recbole.stopping import Training, ValidationSample, train_until_no_gain
 from cfxkit_recbole.zoo.adapters import quick_scores
@@ -34,7 +34,7 @@ def _start(settings: Mapping[str, Any], epochs: int, context: Context, data: Dat
 
     def quality(_: Weights) -> float:
         """The module still holds the newest weights, which saves building another."""
-        return sample.ndcg(partial(score_items, quick_scores(trained), n_items=data.n_items))
+        return sample.ndcg(quick_scores(trained).score_items)
 
     return Training(_train_epochs(trained, epochs, context), quality if sample.can_rank else None)
 
