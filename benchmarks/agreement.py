@@ -6,10 +6,9 @@ Retraining is noisy, so shared retraining on other seeds shows what agreement to
 
 import attrs
 import numpy as np
-from setting import claims, load, rates, trained
+from setting import claims, judge, load, rates, trained
 
 from cfxkit import Context, Retrainable
-from cfxkit.engine.verifying import verify
 from cfxkit.models.retraining import RetrainSettings
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.model import NeuMFModel
@@ -61,9 +60,7 @@ def main():
 
     def check(outcomes, seed, how="retrain", trainer=model, **settings):
         context = Context(data, seed, retraining=RetrainSettings(random_control=False, **settings))
-        offers = {"refit"} if how == "refit" else {"retrain"}
-        checked = verify(list(outcomes.values()), how, trainer, offers, context)
-        return {outcome.user: outcome for outcome in checked}
+        return judge(outcomes, how, trainer, context)
 
     for generator in ("accent", "verified"):
         outcomes = claims("ml-100k", generator)

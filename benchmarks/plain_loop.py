@@ -4,18 +4,27 @@ import numpy as np
 import torch
 from attrs import frozen
 
+from cfxkit import Retrainable
 from cfxkit.embedding import EmbeddingModel
 from cfxkit_recbole.compat import build_neumf
 from cfxkit_recbole.neumf.network import Network
 
 
 @frozen
-class PlainLoop:
+class PlainLoop(Retrainable):
     """The `retrain` capability for a NeuMF on ratings. Every retraining draws batches of its own."""
 
     model: EmbeddingModel
 
-    def retrain(self, plans, steps, average, advance):
+    stack_width = 24
+
+    def score(self, users):
+        return self.model.score(users)
+
+    def with_weights(self, weights, plan):
+        return self.model.with_weights(weights, plan)
+
+    def retrained_weights(self, plans, steps, average):
         # Weight decay leaves denormal numbers, which would slow this loop several times over.
         torch.set_flush_denormal(True)
         return [self._retrain(plan, steps, number) for number, plan in enumerate(plans)]
@@ -47,4 +56,4 @@ class PlainLoop:
             optimiser.zero_grad()
             torch.nn.functional.mse_loss(module(users[rows], items[rows]), ratings[rows]).backward()
             optimiser.step()
-        return EmbeddingModel(Network.from_state(module.state_dict()), self.model.objective, data)
+        return Network.from_state(module.state_dict()).to_arrays()

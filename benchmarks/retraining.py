@@ -7,10 +7,9 @@ import time
 
 import torch
 from plain_loop import PlainLoop
-from setting import REFERENCE_PROTOCOL, claims, rates, trained
+from setting import REFERENCE_PROTOCOL, claims, judge, rates, trained
 
 from cfxkit import Context
-from cfxkit.engine.verifying import judge
 from cfxkit.models.retraining import RetrainSettings
 
 

@@ -12,6 +12,7 @@ from cfxkit.base.progress import Progress
 from cfxkit.engine.keys import model_key
 from cfxkit.engine.preparation import load_data, train
 from cfxkit.engine.stages import CachedStages
+from cfxkit.engine.verifying import verify
 from cfxkit.pipeline.document import overridden, read_document
 from cfxkit.pipeline.registry import Registry
 from cfxkit.pipeline.validation import validate
@@ -93,6 +94,12 @@ def claims(name, generator):
         )
         for row in run(name, settings).explanations
     }
+
+
+def judge(outcomes, how, model, context):
+    """By user index, the outcomes with the verdicts of one check."""
+    checked = verify(list(outcomes.values()), how, model, {how}, context)
+    return {outcome.user: outcome for outcome in checked}
 
 
 def rates(outcomes):
