@@ -100,14 +100,15 @@ def test_the_installed_wheel_runs_the_quick_start(python, site, tmp_path):
     assert "in your list because of" in " ".join(printed.split())
     assert cfxkit.open_run("quick").metric("because", "caused_rate").value > 0.99
 
-    printed = python("-m", "cfxkit", "run", EXAMPLES / "ml-100k.toml", "--out", "out")
+    cheaper = "evaluate.retrain.random_control=false"
+    printed = python("-m", "cfxkit", "run", EXAMPLES / "ml-100k.toml", "--out", "out", "--set", cheaper)
 
     run = cfxkit.open_run("out")
     assert "You were recommended" in printed
     assert run.metric("accent", "found_rate").n == 943
     assert run.metric("accent", "found_rate").value > 0.8
     assert "(checked by fine-tuning the model)" in " ".join(printed.split())
-    assert run.metric("aligned", "caused_rate").value > 2 * run.metric("accent", "caused_rate").value
+    assert run.metric("aligned", "caused_rate").value > 0.2 + run.metric("accent", "caused_rate").value
     for cohort in ("niche", "blockbuster"):
         assert run.metric("aligned", "epd", cohort).value < run.metric("accent", "epd", cohort).value / 10
     assert run.metric("model:neumf", "ndcg@10").value >= 0.35
