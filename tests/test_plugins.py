@@ -168,7 +168,7 @@ FAULTS = [
     ({"users": {"cohorts": [component(members=lambda *_: [-1])]}}, "distinct users"),
     (with_model(), "'train': The recommender .* lacks the method influence"),
     (
-        with_model(influence=None, score=lambda *_: np.ones(45)),
+        with_model(influence=lambda *_: None, score=lambda *_: np.ones(45)),
         r"'train': The recommender .* \[users, all items\]",
     ),
     # The generator only passes the fault on.
