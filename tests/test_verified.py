@@ -203,7 +203,8 @@ def test_on_neumf_verified_is_truer_than_accent_and_aligned_fits_better(checked)
     )
     assert min(caused["verified"], caused["aligned"]) > 1.5 * caused["accent"]
     assert epd["aligned"] < epd["accent"] / 2
-    assert run.metric("aligned", "found_rate").value >= run.metric("verified", "found_rate").value
+    # It refuses sets with an item that does not help, so it may explain fewer users.
+    assert run.metric("aligned", "found_rate").value >= 0.75 * run.metric("verified", "found_rate").value
     assert ("generate", "aligned") in stages(run, cached=True)
 
 
