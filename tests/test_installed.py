@@ -100,7 +100,7 @@ def test_the_installed_wheel_runs_the_quick_start(python, site, tmp_path):
     assert "in your list because of" in " ".join(printed.split())
     assert cfxkit.open_run("quick").metric("because", "caused_rate").value > 0.99
 
-    cheaper = "evaluate.retrain.random_control=false"
+    cheaper = "evaluate.retrain={random_control=false, steps=150}"
     printed = python("-m", "cfxkit", "run", EXAMPLES / "ml-100k.toml", "--out", "out", "--set", cheaper)
 
     run = cfxkit.open_run("out")
