@@ -4,6 +4,7 @@ python dev.py quickstart     explain all users of MovieLens 100K
 python dev.py test [ARGS]    run pytest
 python dev.py lint           run ruff, mypy and import-linter
 python dev.py docs           serve the manual on loopback
+python dev.py setup          only set up .venv
 """
 
 import hashlib
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
+    "setup": [],
     "quickstart": [["cfxkit", "run", "examples/quickstart.toml"]],
     "test": [["pytest"]],
     "docs": [["mkdocs", "serve"]],

@@ -323,6 +323,7 @@ def test_the_example_runs_on_a_real_model():
     assert alone.text.endswith("does not follow from your reasons.")
 
 
+@pytest.mark.slow
 def test_the_authors_reasons_for_cds(shared):
     folder = shared / "data" / "causalx" / "Amazon_CDs_and_Vinyl_small"
     reasons = {"use": "file", "path": folder / "openai_reasons.jsonl"}
